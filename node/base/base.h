@@ -1,0 +1,45 @@
+/* What nearly every file needs: allocation, errors as text, and a few macros. Any thread. */
+#ifndef NODE_BASE_BASE_H
+#define NODE_BASE_BASE_H
+#include <assert.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <stdlib.h>
+
+#define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define COUNT_OF(array) (sizeof(array) / sizeof((array)[0]))
+#define MIN_OF(a, b) ((a) < (b) ? (a) : (b))
+#define MAX_OF(a, b) ((a) > (b) ? (a) : (b))
+#define LIKELY(condition) __builtin_expect(!!(condition), 1)
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
+#define CACHE_LINE 64
+
+/* Why something failed, in words for the user. */
+struct error {
+    char text[512];
+};
+
+/* Fills `err` and returns -1, the result of every `int` function that fails. */
+int fail(struct error *err, const char *format, ...) PRINTF_LIKE(2);
+
+_Noreturn void out_of_memory(size_t size);
+
+/* These end the process rather than return NULL, so a size that comes from outside is checked
+ * against its limit first. free() releases what they return. */
+static inline void *must_alloc(size_t size)
+{
+    void *block = malloc(size);
+    if (UNLIKELY(!block))
+        out_of_memory(size);
+    return block;
+}
+void *must_zalloc(size_t size);
+void *must_realloc(void *block, size_t size);
+/* The copy has a terminator after its `size` bytes. */
+char *must_copy(const void *bytes, size_t size);
+char *must_strdup(const char *text);
+char *must_format(const char *format, ...) PRINTF_LIKE(1);
+
+#endif

@@ -1,0 +1,63 @@
+/* A queue with any number of producers and one consumer, which also knows whether that consumer
+ * is asleep: the one push that finds it so must wake it. It owns nothing.
+ *
+ * Producers push on a stack. The consumer takes the whole stack and reverses it, so it touches
+ * the shared word once for a batch. */
+#ifndef NODE_BASE_INBOX_H
+#define NODE_BASE_INBOX_H
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+struct inbox_item {
+    struct inbox_item *next;
+};
+
+/* All zero is an empty inbox whose consumer is awake. */
+struct inbox {
+    _Atomic(struct inbox_item *) newest;
+};
+
+#define INBOX_ASLEEP ((struct inbox_item *)1)
+
+/* Any thread. True means that the consumer was asleep, and is now the caller's to wake. */
+static inline bool inbox_push(struct inbox *inbox, struct inbox_item *item)
+{
+    struct inbox_item *seen = atomic_load_explicit(&inbox->newest, memory_order_relaxed);
+    do {
+        item->next = seen == INBOX_ASLEEP ? NULL : seen;
+        /* Releases the item to inbox_take(), and acquires the consumer from inbox_sleep(). */
+    } while (!atomic_compare_exchange_weak(&inbox->newest, &seen, item));
+    return seen == INBOX_ASLEEP;
+}
+
+/* Consumer, while awake. */
+static inline bool inbox_is_empty(const struct inbox *inbox)
+{
+    return atomic_load(&inbox->newest) == NULL;
+}
+
+/* Consumer, while awake. Everything pushed so far, oldest first. */
+static inline struct inbox_item *inbox_take(struct inbox *inbox)
+{
+    if (inbox_is_empty(inbox))
+        return NULL;
+    struct inbox_item *item = atomic_exchange(&inbox->newest, NULL), *oldest = NULL;
+    while (item) {
+        struct inbox_item *earlier = item->next;
+        item->next = oldest;
+        oldest = item;
+        item = earlier;
+    }
+    return oldest;
+}
+
+/* Consumer. False means that there are items, and it stays awake. After true, another thread may
+ * be the consumer at once. */
+static inline bool inbox_sleep(struct inbox *inbox)
+{
+    struct inbox_item *empty = NULL;
+    return atomic_compare_exchange_strong(&inbox->newest, &empty, INBOX_ASLEEP);
+}
+
+#endif

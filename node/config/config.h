@@ -1,0 +1,44 @@
+/* The node's settings: the config file, the command line and `setenv`. Values are text, are
+ * written once, and live as long as the process. Any thread, once loaded. */
+#ifndef NODE_CONFIG_CONFIG_H
+#define NODE_CONFIG_CONFIG_H
+#include "node/base/base.h"
+
+enum config_kind {
+    CONFIG_TEXT,
+    CONFIG_INTEGER,
+    CONFIG_BOOLEAN,
+    CONFIG_SECONDS, /* a number, with a fraction if need be */
+    CONFIG_BYTES,   /* an integer, or text such as "64MiB" */
+    CONFIG_ADDRESS, /* "host:port" or "[v6]:port" */
+};
+
+/* A key that the runtime reads. Each part declares its own, beside the code that reads them, as
+ * `const struct config_key PART_config_keys[] = {..., {0}};`. Loading checks every one. */
+struct config_key {
+    const char *name;
+    enum config_kind kind;
+    const char *fallback;    /* the default as a user would write it, or NULL for none */
+    int64_t lowest, highest; /* for numbers; both 0 means anything from 0 up */
+    bool secret;             /* kept from config_getenv() and from every message */
+    /* Optional. Runs after loading, for a key that has a value, so it may read other keys. */
+    int (*check)(const char *value, struct error *err);
+    const char *help; /* one line */
+};
+
+/* NULL when the key has neither a value nor a default. */
+const char *config_text(const char *name);
+
+/* For declared keys, whose values are known to be good. They give 0 for one with no value, and
+ * take a lock: read them at start, not for each message. */
+int64_t config_integer(const char *name);
+bool config_boolean(const char *name);
+uint64_t config_duration_ns(const char *name);
+size_t config_bytes(const char *name);
+
+/* What programs see: config_text() without the secrets. */
+const char *config_getenv(const char *name);
+/* Copies both. Fails when the key has a value already. */
+int config_setenv(const char *name, const char *value, struct error *err);
+
+#endif

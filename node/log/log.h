@@ -1,0 +1,35 @@
+/* The node's log. Any thread, the loop included: a line is queued, never written in place. */
+#ifndef NODE_LOG_LOG_H
+#define NODE_LOG_LOG_H
+#include "node/base/base.h"
+
+struct service;
+
+enum log_level {
+    LOG_LEVEL_DEBUG,
+    LOG_LEVEL_INFO,
+    LOG_LEVEL_WARNING,
+    LOG_LEVEL_ERROR,
+};
+
+/* Main thread, once the workers run. Opens `logger`, or launches `logservice`, and names it
+ * ".logger". Lines from before go to stderr. */
+int log_start(struct error *err);
+
+/* A program's own line, from the turn of `from`, which is paused if it outruns the disk. */
+void log_text(struct service *from, enum log_level level, const char *text, size_t size);
+
+/* The runtime's lines. `about` is a service that the caller runs or has pinned, or NULL for the
+ * node. Repeats of a warning are collapsed. */
+void log_debug(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
+void log_info(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
+void log_warning(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
+void log_error(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
+
+/* On SIGHUP: reopens the file, or sends the log service its PTYPE_SYSTEM message. */
+void log_reopen(void);
+
+/* Main thread. Blocks until the lines so far are written, or `deadline_ns` on clock_now_ns(). */
+void log_flush(uint64_t deadline_ns);
+
+#endif

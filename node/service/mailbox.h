@@ -1,0 +1,79 @@
+/* A service's messages, oldest first, with their number and weight. It owns them. */
+#ifndef NODE_SERVICE_MAILBOX_H
+#define NODE_SERVICE_MAILBOX_H
+#include "node/service/message.h"
+
+/* A load holds two sums in one word, so that one atomic addition keeps both: messages in the high
+ * half, and their memory in units of 64 bytes in the low half. */
+#define MAILBOX_UNIT 64
+
+struct mailbox {
+    struct inbox inbox;
+    _Atomic uint64_t load_in;  /* by senders */
+    _Atomic uint64_t load_out; /* by the consumer */
+    struct inbox_item *taken;  /* the consumer's */
+};
+
+static inline uint64_t mailbox_load_of(const struct message *message)
+{
+    return (UINT64_C(1) << 32) + 1 + message->size / MAILBOX_UNIT;
+}
+
+static inline size_t mailbox_load_count(uint64_t load)
+{
+    return load >> 32;
+}
+
+static inline size_t mailbox_load_bytes(uint64_t load)
+{
+    return (load & UINT32_MAX) * MAILBOX_UNIT;
+}
+
+/* Any thread. What is queued now. */
+static inline uint64_t mailbox_load(const struct mailbox *mailbox)
+{
+    /* Acquires from mailbox_pop(), so that all that went out is seen to have come in. */
+    uint64_t out = atomic_load_explicit(&mailbox->load_out, memory_order_acquire);
+    return atomic_load_explicit(&mailbox->load_in, memory_order_relaxed) - out;
+}
+
+static inline size_t mailbox_length(const struct mailbox *mailbox)
+{
+    return mailbox_load_count(mailbox_load(mailbox));
+}
+
+/* Any thread. True means that the service was asleep, and is the caller's to wake. */
+static inline bool mailbox_push(struct mailbox *mailbox, struct message *message)
+{
+    atomic_fetch_add_explicit(&mailbox->load_in, mailbox_load_of(message), memory_order_relaxed);
+    return inbox_push(&mailbox->inbox, &message->link);
+}
+
+/* Consumer. Puts a message ahead of all others. */
+static inline void mailbox_push_front(struct mailbox *mailbox, struct message *message)
+{
+    atomic_fetch_add_explicit(&mailbox->load_in, mailbox_load_of(message), memory_order_relaxed);
+    message->link.next = mailbox->taken;
+    mailbox->taken = &message->link;
+}
+
+/* Consumer. NULL means empty. */
+static inline struct message *mailbox_pop(struct mailbox *mailbox)
+{
+    struct inbox_item *item = mailbox->taken ? mailbox->taken : inbox_take(&mailbox->inbox);
+    if (!item)
+        return NULL;
+    mailbox->taken = item->next;
+    struct message *message = CONTAINER_OF(item, struct message, link);
+    uint64_t out = atomic_load_explicit(&mailbox->load_out, memory_order_relaxed);
+    atomic_store_explicit(&mailbox->load_out, out + mailbox_load_of(message), memory_order_release);
+    return message;
+}
+
+/* Consumer. False means that there are messages, and it stays awake. */
+static inline bool mailbox_sleep(struct mailbox *mailbox)
+{
+    return !mailbox->taken && inbox_sleep(&mailbox->inbox);
+}
+
+#endif
