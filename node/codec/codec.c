@@ -1,0 +1,62 @@
+/* Hands over what was packed, as a message, a block or a string. */
+#include "node/codec/packer.h"
+#include "node/service/route.h"
+
+/* Bytes that need not become a message may be larger than one, but not without end: a few tables
+ * that each hold the next one twice would fill any memory. */
+static size_t block_limit(void)
+{
+    return MAX_OF(route_max_message(), (size_t)1 << 30);
+}
+
+/* The block has a terminator, as the payload of an inline message does. */
+static char *take_block(struct packer *packer)
+{
+    struct buffer *out = &packer->out;
+    if (out->bytes == packer->small)
+        return must_copy(out->bytes, out->size);
+    char *block = must_realloc(out->bytes, out->size + 1);
+    block[out->size] = '\0';
+    return block;
+}
+
+struct message *codec_pack_message(lua_State *L, int first, enum codec_reach reach)
+{
+    struct packer packer;
+    packer_run(&packer, L, first, reach, route_max_message());
+    if (LIKELY(packer.out.bytes == packer.small))
+        return message_copy(packer.small, packer.out.size);
+    return message_wrap(take_block(&packer), packer.out.size, NULL);
+}
+
+void *codec_pack_block(lua_State *L, int first, size_t *size)
+{
+    struct packer packer;
+    packer_run(&packer, L, first, CODEC_UNKNOWN, block_limit());
+    *size = packer.out.size;
+    return take_block(&packer);
+}
+
+static int push_packed(lua_State *L)
+{
+    const struct buffer *out = lua_touserdata(L, 1);
+    lua_pushlstring(L, out->bytes, out->size);
+    return 1;
+}
+
+void codec_pack_string(lua_State *L, int first)
+{
+    struct packer packer;
+    luaL_checkstack(L, 2, NULL);
+    packer_run(&packer, L, first, CODEC_UNKNOWN, block_limit());
+    if (packer.out.bytes == packer.small) {
+        lua_pushlstring(L, packer.small, packer.out.size);
+        return;
+    }
+    lua_pushcfunction(L, push_packed);
+    lua_pushlightuserdata(L, &packer.out);
+    int status = lua_pcall(L, 1, 1, 0);
+    packer_discard(&packer);
+    if (status != LUA_OK)
+        lua_error(L);
+}

@@ -1,0 +1,293 @@
+/* Walks Lua values once, writing as it goes. A table starts out as an array with a one-byte header,
+ * and what is written of it is patched when it turns out to be a map or to need a longer header. */
+#include "node/codec/packer.h"
+#include "node/codec/writer.h"
+#include "node/node.h"
+#include "node/service/route.h"
+
+enum {
+    /* Real data is seldom this deep, so the search for a cycle costs it nothing. */
+    CYCLE_SEARCH_DEPTH = 12,
+    /* Longer runs of nil are left out, so that a sparse table stays small. */
+    LONGEST_HOLE = 64,
+    /* A walk keeps an iterator, its state, a key and a value, and makes calls above them. */
+    SLOTS_PER_LEVEL = 8,
+    INDEX_BYTES_MAX = 5,
+};
+
+static bool refuse_size(struct packer *packer)
+{
+    packer->depth = 0;
+    const char *limit = packer->limit == route_max_message() ? "max_message" : "the limit";
+    return packer_refuse(packer, "makes the message too large: %s is %I bytes", limit,
+                         (lua_Integer)packer->limit);
+}
+
+static bool grow(struct packer *packer, size_t room)
+{
+    struct buffer *out = &packer->out;
+    /* Room is asked for by the worst case, so the exact check comes after each argument. */
+    if (out->size > packer->limit || room > packer->limit)
+        return refuse_size(packer);
+    if (out->bytes != packer->small) {
+        buffer_grow(out, room);
+        return true;
+    }
+    size_t size = out->size;
+    *out = (struct buffer){0};
+    buffer_grow(out, size + room + sizeof packer->small);
+    buffer_append(out, packer->small, size);
+    return true;
+}
+
+/* Comes before every write, for the writer's own way of growing cannot move `small`. */
+static inline bool make_room(struct packer *packer, size_t room)
+{
+    return LIKELY(room <= packer->out.capacity - packer->out.size) || grow(packer, room);
+}
+
+static bool pack_extension(struct packer *packer, enum extension_type type, const void *body,
+                           size_t size)
+{
+    if (!make_room(packer, WRITER_HEADER_MAX + size))
+        return false;
+    writer_ext(&packer->out, size, (int8_t)type);
+    buffer_append(&packer->out, body, size);
+    return true;
+}
+
+static bool pack_table(struct packer *packer, int index);
+
+static bool pack_other(struct packer *packer, int index, int type)
+{
+    lua_State *L = packer->L;
+    if (type != LUA_TLIGHTUSERDATA)
+        return packer_refuse(packer, "is a %s", lua_typename(L, type));
+    if (packer->reach == CODEC_OTHER_NODE)
+        return packer_refuse(packer, "is a light userdata, and a pointer cannot leave its node");
+    struct packed_pointer pointer = {node_incarnation(), (uintptr_t)lua_touserdata(L, index)};
+    return pack_extension(packer, EXTENSION_POINTER, &pointer, sizeof pointer);
+}
+
+static inline __attribute__((always_inline)) bool pack_value(struct packer *packer, int index)
+{
+    lua_State *L = packer->L;
+    struct buffer *out = &packer->out;
+    int type = lua_type(L, index);
+    if (type == LUA_TSTRING) {
+        size_t size;
+        const char *bytes = lua_tolstring(L, index, &size);
+        if (!make_room(packer, INDEX_BYTES_MAX + size))
+            return false;
+        writer_string(out, bytes, size);
+        return true;
+    }
+    if (!make_room(packer, WRITER_HEADER_MAX))
+        return false;
+    switch (type) {
+    case LUA_TNUMBER:
+        if (lua_isinteger(L, index))
+            writer_int64(out, lua_tointeger(L, index));
+        else
+            writer_double(out, lua_tonumber(L, index));
+        return true;
+    case LUA_TBOOLEAN:
+        writer_boolean(out, lua_toboolean(L, index));
+        return true;
+    case LUA_TNIL:
+        writer_nil(out);
+        return true;
+    case LUA_TTABLE:
+        return pack_table(packer, index);
+    default:
+        return pack_other(packer, index, type);
+    }
+}
+
+/* Puts keys before the `count` values that were written as an array from `start` on. */
+static bool number_values(struct packer *packer, size_t start, size_t count)
+{
+    struct buffer *out = &packer->out;
+    size_t size = out->size - start, shift = count * INDEX_BYTES_MAX;
+    if (!make_room(packer, shift))
+        return false;
+    struct reader values =
+        reader_of(memmove(out->bytes + start + shift, out->bytes + start, size), size);
+    out->size = start;
+    for (size_t key = 1; key <= count; key++) {
+        const char *value = values.at;
+        reader_skip(&values, 1);
+        writer_uint64(out, key);
+        memmove(out->bytes + out->size, value, (size_t)(values.at - value));
+        out->size += (size_t)(values.at - value);
+    }
+    return true;
+}
+
+/* Writes the header at `start`, where one byte was left for it. */
+static bool finish_table(struct packer *packer, size_t start, size_t count, bool is_array)
+{
+    struct buffer *out = &packer->out;
+    size_t extra = count < 16 ? 0 : count <= UINT16_MAX ? 2 : 4, end = out->size + extra;
+    if (extra > 0) {
+        if (!make_room(packer, extra))
+            return false;
+        memmove(out->bytes + start + extra, out->bytes + start, out->size - start);
+    }
+    out->size = start;
+    if (is_array)
+        writer_array(out, count);
+    else
+        writer_map(out, count);
+    out->size = end;
+    return true;
+}
+
+/* Whether only nils lie between `count` and `key`, within the table's length. Such holes are
+ * written out, so that the copy has the same length. */
+static bool is_hole(lua_State *L, int table, lua_Integer count, lua_Integer key)
+{
+    if (key <= count || key - count > LONGEST_HOLE || (lua_Unsigned)key > lua_rawlen(L, table))
+        return false;
+    for (lua_Integer i = count + 1; i < key; i++) {
+        int type = lua_rawgeti(L, table, i);
+        lua_pop(L, 1);
+        if (type != LUA_TNIL)
+            return false;
+    }
+    return true;
+}
+
+/* As lua_next(), for the iterator and state that lie below the key. */
+static bool call_iterator(lua_State *L, int key)
+{
+    lua_pushvalue(L, key - 2);
+    lua_pushvalue(L, key - 1);
+    lua_rotate(L, key, -1);
+    lua_call(L, 2, 2);
+    return !lua_isnil(L, key);
+}
+
+/* The walk's first key is on top. */
+static inline __attribute__((always_inline)) bool pack_entries(struct packer *packer, int table,
+                                                               bool has_iterator)
+{
+    lua_State *L = packer->L;
+    int key = lua_gettop(L);
+    size_t start = packer->out.size++, count = 0;
+    bool is_array = true;
+    packer->levels[packer->depth++] = (struct packer_level){table, key};
+    while (has_iterator ? call_iterator(L, key) : lua_next(L, table)) {
+        if (is_array) {
+            lua_Integer position = lua_isinteger(L, key) ? lua_tointeger(L, key) : 0;
+            is_array = position == (lua_Integer)count + 1;
+            if (!is_array && position > 0 && !has_iterator &&
+                is_hole(L, table, (lua_Integer)count, position)) {
+                if (!make_room(packer, LONGEST_HOLE))
+                    return false;
+                for (is_array = true; (lua_Integer)count + 1 < position; count++)
+                    writer_nil(&packer->out);
+            }
+            if (!is_array && count > 0 && !number_values(packer, start + 1, count))
+                return false;
+        }
+        if ((!is_array && !pack_value(packer, key)) || !pack_value(packer, key + 1))
+            return false;
+        count++;
+        lua_settop(L, key);
+    }
+    packer->depth--;
+    return finish_table(packer, start, count, is_array);
+}
+
+static bool pack_through_pairs(struct packer *packer, int index)
+{
+    lua_State *L = packer->L;
+    int below = lua_gettop(L) - 1;
+    lua_pushvalue(L, index);
+    lua_call(L, 1, 3);
+    bool packed = pack_entries(packer, index, true);
+    lua_settop(L, below);
+    return packed;
+}
+
+static bool pack_table(struct packer *packer, int index)
+{
+    lua_State *L = packer->L;
+    if (UNLIKELY(packer->depth >= CYCLE_SEARCH_DEPTH)) {
+        if (packer_find_cycle(packer, index))
+            return packer_refuse(packer, "closes a cycle: it is a table that contains itself");
+        if (packer->depth == CODEC_MAX_DEPTH)
+            return packer_refuse(packer, "is too deep: tables nest %d levels at most",
+                                 CODEC_MAX_DEPTH);
+    }
+    if (UNLIKELY(!lua_checkstack(L, SLOTS_PER_LEVEL)))
+        return packer_refuse(packer, "does not fit on the Lua stack");
+    if (UNLIKELY(lua_getmetatable(L, index))) {
+        lua_pop(L, 1);
+        if (!packer->careful)
+            return false;
+        if (luaL_getmetafield(L, index, "__pairs") != LUA_TNIL)
+            return pack_through_pairs(packer, index);
+    }
+    lua_pushnil(L);
+    return pack_entries(packer, index, false);
+}
+
+static inline bool pack_arguments(struct packer *packer, int first, int last)
+{
+    packer->depth = 0;
+    packer->out.size = 0;
+    for (int index = first; index <= last; index++) {
+        packer->argument = index - first + 1;
+        if (!pack_value(packer, index))
+            return false;
+        if (UNLIKELY(packer->out.size > packer->limit))
+            return refuse_size(packer);
+    }
+    return true;
+}
+
+static int pack_carefully(lua_State *L)
+{
+    struct packer *packer = lua_touserdata(L, 1);
+    packer->careful = true;
+    pack_arguments(packer, 2, lua_gettop(L));
+    return 0;
+}
+
+void packer_discard(struct packer *packer)
+{
+    if (packer->out.bytes != packer->small)
+        buffer_free(&packer->out);
+    packer->out = (struct buffer){packer->small, 0, sizeof packer->small};
+}
+
+static void pack_again(struct packer *packer, int first, int last)
+{
+    lua_State *L = packer->L;
+    packer_discard(packer);
+    lua_settop(L, last);
+    luaL_checkstack(L, last - first + 3, "too many values to pack");
+    lua_pushcfunction(L, pack_carefully);
+    lua_pushlightuserdata(L, packer);
+    for (int index = first; index <= last; index++)
+        lua_pushvalue(L, index);
+    if (lua_pcall(L, last - first + 2, 0, 0) != LUA_OK) {
+        packer_discard(packer);
+        lua_error(L);
+    }
+}
+
+void packer_run(struct packer *packer, lua_State *L, int first, enum codec_reach reach,
+                size_t limit)
+{
+    packer->L = L;
+    packer->out = (struct buffer){packer->small, 0, sizeof packer->small};
+    packer->limit = limit;
+    packer->reach = reach;
+    packer->careful = false;
+    int last = lua_gettop(L);
+    if (UNLIKELY(!pack_arguments(packer, first, last)))
+        pack_again(packer, first, last);
+}

@@ -1,0 +1,41 @@
+/* One run of packing, private to the codec.
+ *
+ * The first attempt is hasty: it calls nothing that can raise or run Lua code, so it needs no
+ * lua_pcall() to keep its memory safe, and it gives up at a metatable or at anything wrong. The
+ * second is careful: it runs protected, follows `__pairs`, and raises. */
+#ifndef NODE_CODEC_PACKER_H
+#define NODE_CODEC_PACKER_H
+#include "node/base/buffer.h"
+#include "node/codec/codec.h"
+#include "node/codec/format.h"
+
+/* A table that is being walked. */
+struct packer_level {
+    int table, key; /* stack indices */
+};
+
+struct packer {
+    lua_State *L;
+    struct buffer out; /* in `small`, until it outgrows that */
+    size_t limit;
+    enum codec_reach reach;
+    bool careful;
+    int argument, depth;
+    struct packer_level levels[CODEC_MAX_DEPTH];
+    char small[2048];
+};
+
+/* Packs the values from `first` up into `out`, or raises and leaves nothing to discard. */
+void packer_run(struct packer *packer, lua_State *L, int first, enum codec_reach reach,
+                size_t limit);
+void packer_discard(struct packer *packer);
+
+/* Returns false from a hasty attempt. From a careful one, raises the path of the value in hand
+ * followed by the complaint, which is in the format of lua_pushfstring(). */
+bool packer_refuse(struct packer *packer, const char *complaint, ...);
+
+/* Whether the table at `index` is one of those that are being walked. If so, `depth` goes back to
+ * where the walk first met a table again. */
+bool packer_find_cycle(struct packer *packer, int index);
+
+#endif
