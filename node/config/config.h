@@ -40,5 +40,13 @@ size_t config_bytes(const char *name);
 const char *config_getenv(const char *name);
 /* Copies both. Fails when the key has a value already. */
 int config_setenv(const char *name, const char *value, struct error *err);
+/* Gives the key a copy of `value` unless it has one: for a default that is computed. */
+void config_default(const char *name, const char *value);
+
+/* The config file's folder, with no slash at its end; "." when there is no file. */
+const char *config_folder(void);
+
+/* The declaration of a key, or NULL for a program's own. */
+const struct config_key *config_find_key(const char *name);
 
 #endif
