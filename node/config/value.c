@@ -1,5 +1,7 @@
 #include "node/config/value.h"
 
+#include "node/socket/endpoint.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <string.h>
@@ -8,7 +10,6 @@
 /* These keep a value exact in a double, and its nanoseconds within 63 bits. */
 #define LARGEST_NUMBER (INT64_C(1) << 53)
 #define LARGEST_SECONDS INT64_C(1000000000)
-#define LARGEST_PORT 65535
 
 /* Returns what follows the number, or NULL when there is none. */
 static const char *read_number(const char *text, double *number)
@@ -68,18 +69,17 @@ static int parse_boolean(const char *text, double *number, struct error *err)
 
 static int parse_address(const char *text, double *port, struct error *err)
 {
-    const char *host_end = text[0] == '[' ? strchr(text, ']') : NULL;
-    host_end = host_end ? host_end + 1 : text + strcspn(text, ":");
-    if (!*host_end && *text && strspn(text, "0123456789") == strlen(text))
+    struct endpoint endpoint;
+    bool blank = !*text || strpbrk(text, " \t\r\n");
+    if (!blank && endpoint_parse(&endpoint, text, err) == 0) {
+        *port = endpoint.port;
+        return 0;
+    }
+    if (!blank && !text[strspn(text, "0123456789")])
         return fail(err, "it has no host; write it as \"127.0.0.1:%s\"", text);
-    if (!*host_end && *text && !strpbrk(text, " \t\r\n"))
+    if (!blank && !strchr(text, ':'))
         return fail(err, "it has no port; write it as \"%s:7400\"", text);
-    const char *digits = *host_end == ':' ? host_end + 1 : "";
-    if (host_end == text || !*digits || digits[strspn(digits, "0123456789")] ||
-        strpbrk(text, " \t\r\n/"))
-        return fail(err, "write it as \"host:port\", or as \"[::1]:7400\" for IPv6");
-    *port = strtod(digits, NULL);
-    return *port <= LARGEST_PORT ? 0 : fail(err, "a port is at most %d", LARGEST_PORT);
+    return fail(err, "write it as \"host:port\" or \"[v6]:port\", with a port up to 65535");
 }
 
 int config_parse_value(const struct config_key *key, const char *text, double *number,

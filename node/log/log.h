@@ -16,8 +16,9 @@ enum log_level {
  * ".logger". Lines from before go to stderr. */
 int log_start(struct error *err);
 
-/* A program's own line, from the turn of `from`, which is paused if it outruns the disk. */
-void log_text(struct service *from, enum log_level level, const char *text, size_t size);
+/* A program's own line, from the turn of `from`, or of no service for NULL. True means that it has
+ * outrun the disk and is being paused, as after SEND_CROWDED. */
+bool log_text(struct service *from, enum log_level level, const char *text, size_t size);
 
 /* The runtime's lines. `about` is a service that the caller runs or has pinned, or NULL for the
  * node. Repeats of a warning are collapsed. */
@@ -29,7 +30,7 @@ void log_error(const struct service *about, const char *format, ...) PRINTF_LIKE
 /* On SIGHUP: reopens the file, or sends the log service its PTYPE_SYSTEM message. */
 void log_reopen(void);
 
-/* Main thread. Blocks until the lines so far are written, or `deadline_ns` on clock_now_ns(). */
+/* Off the loop. Blocks until the lines so far are written, or `deadline_ns` on clock_now_ns(). */
 void log_flush(uint64_t deadline_ns);
 
 #endif

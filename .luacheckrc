@@ -1,0 +1,8 @@
+std = "lua54"
+max_line_length = 100
+self = false
+read_globals = { "SERVICE_NAME", "SERVICE_PATH" }
+exclude_files = { "build" }
+
+-- Stubs name their arguments and use none.
+files["types"] = { unused_args = false }
