@@ -1,10 +1,9 @@
 /* Hands over what was packed, as a message, a block or a string. */
 #include "node/codec/packer.h"
 #include "node/service/route.h"
+#include "node/shared/frozen.h"
 
-/* Bytes that need not become a message may be larger than one, but not without end: a few tables
- * that each hold the next one twice would fill any memory. */
-static size_t block_limit(void)
+size_t packer_block_limit(void)
 {
     return MAX_OF(route_max_message(), (size_t)1 << 30);
 }
@@ -20,10 +19,22 @@ static char *take_block(struct packer *packer)
     return block;
 }
 
+static struct message *take_with_frozen(struct packer *packer)
+{
+    struct message *message = message_copy(packer->out.bytes, packer->out.size);
+    message->owner = frozen_owner_new((struct snapshot **)packer->frozen.bytes,
+                                      packer->frozen.size / sizeof(struct snapshot *));
+    buffer_free(&packer->frozen);
+    packer_discard(packer);
+    return message;
+}
+
 struct message *codec_pack_message(lua_State *L, int first, enum codec_reach reach)
 {
     struct packer packer;
     packer_run(&packer, L, first, reach, route_max_message());
+    if (UNLIKELY(packer.frozen.size > 0))
+        return take_with_frozen(&packer);
     if (LIKELY(packer.out.bytes == packer.small))
         return message_copy(packer.small, packer.out.size);
     return message_wrap(take_block(&packer), packer.out.size, NULL);
@@ -32,7 +43,7 @@ struct message *codec_pack_message(lua_State *L, int first, enum codec_reach rea
 void *codec_pack_block(lua_State *L, int first, size_t *size)
 {
     struct packer packer;
-    packer_run(&packer, L, first, CODEC_UNKNOWN, block_limit());
+    packer_run(&packer, L, first, CODEC_UNKNOWN, packer_block_limit());
     *size = packer.out.size;
     return take_block(&packer);
 }
@@ -48,7 +59,7 @@ void codec_pack_string(lua_State *L, int first)
 {
     struct packer packer;
     luaL_checkstack(L, 2, NULL);
-    packer_run(&packer, L, first, CODEC_UNKNOWN, block_limit());
+    packer_run(&packer, L, first, CODEC_UNKNOWN, packer_block_limit());
     if (packer.out.bytes == packer.small) {
         lua_pushlstring(L, packer.small, packer.out.size);
         return;

@@ -10,6 +10,7 @@
 
 enum extension_type {
     EXTENSION_POINTER = 0,
+    EXTENSION_FROZEN = 1, /* see node/shared/frozen.h */
 };
 
 /* A light userdata. Only the process that packed it reads it, so it is in that one's byte order. */
@@ -17,6 +18,11 @@ struct packed_pointer {
     uint64_t incarnation;
     uint64_t address;
 };
+
+struct packed_pointer codec_pointer(lua_State *L, int index);
+
+/* How many of the first keys of a map are 1, 2, 3 and so on. `ahead` is just past its header. */
+uint32_t codec_count_positions(struct reader ahead, uint32_t count);
 
 /* On the thread that holds `L`, which has a free slot. Pushes any item but an array or a map.
  * Raises for an extension that means nothing in this process. */

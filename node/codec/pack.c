@@ -4,6 +4,7 @@
 #include "node/codec/writer.h"
 #include "node/node.h"
 #include "node/service/route.h"
+#include "node/shared/frozen.h"
 
 enum {
     /* Real data is seldom this deep, so the search for a cycle costs it nothing. */
@@ -56,16 +57,57 @@ static bool pack_extension(struct packer *packer, enum extension_type type, cons
     return true;
 }
 
+static bool refuse_depth(struct packer *packer)
+{
+    return packer_refuse(packer, "is too deep: tables nest %d levels at most", CODEC_MAX_DEPTH);
+}
+
+static bool pack_shared(struct packer *packer, const struct view *view, uint32_t table)
+{
+    struct snapshot *snapshot = view->snapshot;
+    if (!snapshot)
+        return packer_refuse(packer, "is a shared table that an update has removed");
+    if (packer->depth + snapshot->depth > CODEC_MAX_DEPTH)
+        return refuse_depth(packer);
+    if (snapshot->has_pointer && packer->reach == CODEC_OTHER_NODE)
+        return packer_refuse(packer,
+                             "is shared data with a light userdata, which cannot leave its node");
+    struct reader bytes = snapshot_bytes(snapshot, table);
+    if (!view->is_frozen || packer->reach != CODEC_THIS_NODE) {
+        if (!make_room(packer, reader_left(&bytes)))
+            return false;
+        buffer_append(&packer->out, bytes.at, reader_left(&bytes));
+        return true;
+    }
+    /* Its receiver may yet ask for the bytes, or pass the message on to another node. */
+    packer->frozen_size += reader_left(&bytes);
+    if (packer->frozen_size > packer_block_limit())
+        return packer_refuse(packer, "brings the frozen values of one message to over 1 GiB");
+    struct packed_frozen packed = {(uint32_t)(packer->frozen.size / sizeof(struct snapshot *)),
+                                   table};
+    snapshot_retain(snapshot);
+    buffer_append(&packer->frozen, &snapshot, sizeof(struct snapshot *));
+    return pack_extension(packer, EXTENSION_FROZEN, &packed, sizeof packed);
+}
+
+struct packed_pointer codec_pointer(lua_State *L, int index)
+{
+    return (struct packed_pointer){node_incarnation(), (uintptr_t)lua_touserdata(L, index)};
+}
+
 static bool pack_table(struct packer *packer, int index);
 
 static bool pack_other(struct packer *packer, int index, int type)
 {
     lua_State *L = packer->L;
+    const struct view *frozen_string = view_at(L, index);
+    if (frozen_string)
+        return pack_shared(packer, frozen_string, 0);
     if (type != LUA_TLIGHTUSERDATA)
         return packer_refuse(packer, "is a %s", lua_typename(L, type));
     if (packer->reach == CODEC_OTHER_NODE)
         return packer_refuse(packer, "is a light userdata, and a pointer cannot leave its node");
-    struct packed_pointer pointer = {node_incarnation(), (uintptr_t)lua_touserdata(L, index)};
+    struct packed_pointer pointer = codec_pointer(L, index);
     return pack_extension(packer, EXTENSION_POINTER, &pointer, sizeof pointer);
 }
 
@@ -218,13 +260,16 @@ static bool pack_table(struct packer *packer, int index)
         if (packer_find_cycle(packer, index))
             return packer_refuse(packer, "closes a cycle: it is a table that contains itself");
         if (packer->depth == CODEC_MAX_DEPTH)
-            return packer_refuse(packer, "is too deep: tables nest %d levels at most",
-                                 CODEC_MAX_DEPTH);
+            return refuse_depth(packer);
     }
     if (UNLIKELY(!lua_checkstack(L, SLOTS_PER_LEVEL)))
         return packer_refuse(packer, "does not fit on the Lua stack");
     if (UNLIKELY(lua_getmetatable(L, index))) {
         lua_pop(L, 1);
+        uint32_t table;
+        const struct view *view = proxy_view(L, index, &table);
+        if (view)
+            return pack_shared(packer, view, table);
         if (!packer->careful)
             return false;
         if (luaL_getmetafield(L, index, "__pairs") != LUA_TNIL)
@@ -236,8 +281,6 @@ static bool pack_table(struct packer *packer, int index)
 
 static inline bool pack_arguments(struct packer *packer, int first, int last)
 {
-    packer->depth = 0;
-    packer->out.size = 0;
     for (int index = first; index <= last; index++) {
         packer->argument = index - first + 1;
         if (!pack_value(packer, index))
@@ -256,11 +299,22 @@ static int pack_carefully(lua_State *L)
     return 0;
 }
 
+static inline void start_empty(struct packer *packer)
+{
+    packer->out = (struct buffer){packer->small, 0, sizeof packer->small};
+    packer->frozen = (struct buffer){0};
+    packer->frozen_size = 0;
+    packer->depth = 0;
+}
+
 void packer_discard(struct packer *packer)
 {
+    for (size_t i = 0; i < packer->frozen.size / sizeof(struct snapshot *); i++)
+        snapshot_release(((struct snapshot **)packer->frozen.bytes)[i]);
+    buffer_free(&packer->frozen);
     if (packer->out.bytes != packer->small)
         buffer_free(&packer->out);
-    packer->out = (struct buffer){packer->small, 0, sizeof packer->small};
+    start_empty(packer);
 }
 
 static void pack_again(struct packer *packer, int first, int last)
@@ -282,8 +336,8 @@ static void pack_again(struct packer *packer, int first, int last)
 void packer_run(struct packer *packer, lua_State *L, int first, enum codec_reach reach,
                 size_t limit)
 {
+    start_empty(packer);
     packer->L = L;
-    packer->out = (struct buffer){packer->small, 0, sizeof packer->small};
     packer->limit = limit;
     packer->reach = reach;
     packer->careful = false;

@@ -9,6 +9,10 @@
 #include "node/codec/codec.h"
 #include "node/codec/format.h"
 
+/* The most that values may pack to where `max_message` is not the limit. There has to be one: a few
+ * tables that each hold the next one twice would fill any memory. */
+size_t packer_block_limit(void);
+
 /* A table that is being walked. */
 struct packer_level {
     int table, key; /* stack indices */
@@ -16,7 +20,9 @@ struct packer_level {
 
 struct packer {
     lua_State *L;
-    struct buffer out; /* in `small`, until it outgrows that */
+    struct buffer out;    /* in `small`, until it outgrows that */
+    struct buffer frozen; /* references to snapshots, for the message's owner */
+    size_t frozen_size;   /* what they would add to `out` */
     size_t limit;
     enum codec_reach reach;
     bool careful;

@@ -2,6 +2,7 @@
 #include "node/codec/codec.h"
 #include "node/codec/format.h"
 #include "node/node.h"
+#include "node/shared/frozen.h"
 
 #include <limits.h>
 #include <math.h>
@@ -18,6 +19,7 @@ struct unpacker {
     /* Every value takes a byte. So all headers together may claim no more values than there are
      * bytes, which bounds the memory that presized tables take. */
     size_t unclaimed;
+    const struct message_owner *owner;
     int depth;
 };
 
@@ -70,6 +72,16 @@ void codec_push_scalar(lua_State *L, const struct item *item)
     push_scalar(L, item);
 }
 
+static void unpack_extension(const struct unpacker *unpacker, const struct item *item)
+{
+    uint32_t table;
+    struct snapshot *snapshot = frozen_resolve(unpacker->owner, item, &table);
+    if (snapshot)
+        frozen_push(unpacker->L, snapshot, table);
+    else
+        push_extension(unpacker->L, item);
+}
+
 static void unpack_table(struct unpacker *unpacker, bool is_map, uint32_t count);
 
 static inline __attribute__((always_inline)) void unpack_value(struct unpacker *unpacker,
@@ -79,12 +91,13 @@ static inline __attribute__((always_inline)) void unpack_value(struct unpacker *
         malformed(unpacker, "the data is cut short or is not msgpack");
     else if (item->kind == ITEM_ARRAY || item->kind == ITEM_MAP)
         unpack_table(unpacker, item->kind == ITEM_MAP, item->size);
+    else if (UNLIKELY(item->kind == ITEM_EXTENSION))
+        unpack_extension(unpacker, item);
     else
         push_scalar(unpacker->L, item);
 }
 
-/* How many of a map's first keys are 1, 2, 3 and so on: those belong in the array part. */
-static uint32_t count_positions(struct reader ahead, uint32_t count)
+uint32_t codec_count_positions(struct reader ahead, uint32_t count)
 {
     uint32_t positions = 0;
     int64_t key;
@@ -99,7 +112,7 @@ static void unpack_map(struct unpacker *unpacker, uint32_t count)
 {
     lua_State *L = unpacker->L;
     bool is_mixed = count > 0 && *unpacker->reader.at == 1;
-    uint32_t positions = is_mixed ? count_positions(unpacker->reader, count) : 0;
+    uint32_t positions = is_mixed ? codec_count_positions(unpacker->reader, count) : 0;
     lua_createtable(L, (int)positions, (int)(count - positions));
     for (uint32_t i = 0; i < count; i++) {
         struct item item = {0};
@@ -134,9 +147,9 @@ static void unpack_table(struct unpacker *unpacker, bool is_map, uint32_t count)
     unpacker->depth--;
 }
 
-int codec_unpack(lua_State *L, const void *bytes, size_t size)
+static int unpack(lua_State *L, const void *bytes, size_t size, const struct message_owner *owner)
 {
-    struct unpacker unpacker = {L, reader_of(bytes, size), bytes, size};
+    struct unpacker unpacker = {L, reader_of(bytes, size), bytes, size, owner};
     int count = 0;
     for (; reader_left(&unpacker.reader) > 0; count++) {
         if (count % SLOTS_PER_LEVEL == 0)
@@ -147,7 +160,12 @@ int codec_unpack(lua_State *L, const void *bytes, size_t size)
     return count;
 }
 
+int codec_unpack(lua_State *L, const void *bytes, size_t size)
+{
+    return unpack(L, bytes, size, NULL);
+}
+
 int codec_unpack_message(lua_State *L, const struct message *message)
 {
-    return codec_unpack(L, message->data, message->size);
+    return unpack(L, message->data, message->size, message->owner);
 }

@@ -1,0 +1,31 @@
+/* What view.c, which keeps the proxies, shares with proxy.c, which reads through them. */
+#ifndef NODE_SHARED_PROXY_H
+#define NODE_SHARED_PROXY_H
+#include "node/shared/view.h"
+
+/* A view's user values, each made when it is first needed. */
+enum view_part {
+    /* Weak, by page number. A page is a weak table of the proxies for a run of table numbers, which
+     * those proxies keep alive. Lua never shrinks a table that only loses entries, so one table of
+     * all proxies would stay large for good after a walk. */
+    VIEW_PAGES = 1,
+    /* Only a table with positions has `__len`, which some JSON encoders take to mean an array. */
+    VIEW_MAP_METATABLE,
+    VIEW_LIST_METATABLE,
+    VIEW_CACHE_METATABLE,
+    VIEW_PARTS = VIEW_CACHE_METATABLE
+};
+
+/* Its address is the key of a proxy's raw field with its table's number. */
+extern const char proxy_table_key;
+
+/* Pushes that proxy above whatever else it took, for an absolute or upvalue `index`. */
+void view_fetch_table(lua_State *L, int index, uint32_t table);
+
+/* Pushes the metatable that a view's proxies share until they are read often. */
+void proxy_push_metatable(lua_State *L, int view_index, bool is_list);
+
+/* Pushes a table whose keys and values are weak. */
+void view_push_weak_table(lua_State *L);
+
+#endif
