@@ -1,0 +1,181 @@
+/* Each piece is one transaction, which takes effect only in the epoch that it names, and only if
+ * its key is new: to write the key again would move the piece for those who read it later. */
+#include "harbor/directory/etcd/parts.h"
+
+/* Every node sees a lease go, and one is enough to write its end. So they wait their turn. */
+#define END_TURN_MS 20
+#define END_WAIT_MAX_MS 400
+
+enum {
+    READ_EPOCH,
+    READ_ALIVE
+};
+
+/* A command needs its lease to be alive, and an end needs it to be gone. */
+static void write_piece(struct etcd_store *store, struct etcd_call *call, const struct piece *piece,
+                        etcd_answered *answered)
+{
+    struct full_key key =
+        key_under(store->settings.location.prefix, KEY_LOG KEY_HEX "/" KEY_HEX "-" KEY_HEX,
+                  store->epoch, piece->lease, piece->number);
+    int64_t lease = piece->number == PIECE_END_OF_LEASE ? 0 : (int64_t)piece->lease;
+    struct buffer value = {0};
+    piece_write(&value, piece);
+    store_txn(store, call,
+              json_pack("[oooo]", etcd_if_revision(KEY(store, KEY_EPOCH), store->epoch),
+                        etcd_if_revision(key.text, 0),
+                        etcd_if_lease(ALIVE_KEY(store, piece->lease), lease),
+                        etcd_if_lease(ALIVE_KEY(store, store->lease.id), (int64_t)store->lease.id)),
+              json_pack("[oo]", etcd_put(key.text, value.bytes, value.size, 0),
+                        etcd_put(KEY(store, KEY_TIP), "", 0, 0)),
+              json_pack("[oo]", etcd_get(etcd_key(KEY(store, KEY_EPOCH))),
+                        etcd_get(etcd_key(ALIVE_KEY(store, store->lease.id)))),
+              answered);
+    buffer_free(&value);
+}
+
+enum piece_fate {
+    PIECE_WRITTEN, /* by this attempt or an earlier one */
+    PIECE_TOO_LATE,
+    PIECE_LEASE_LOST,
+};
+
+static enum piece_fate fate_of(struct etcd_store *store, const json_t *reply, int64_t epoch)
+{
+    if (etcd_succeeded(reply)) {
+        watch_expect(store, etcd_revision(reply));
+        return PIECE_WRITTEN;
+    }
+    if (!etcd_first_pair(etcd_range_reply(reply, READ_ALIVE))) {
+        store_start_over(store, "this node's lease in etcd has run out");
+        return PIECE_LEASE_LOST;
+    }
+    int64_t now = etcd_number(etcd_first_pair(etcd_range_reply(reply, READ_EPOCH)), "mod_revision");
+    if (now == epoch)
+        return PIECE_WRITTEN;
+    store->epoch = now;
+    return PIECE_TOO_LATE;
+}
+
+/* ---- This node's commands */
+
+static size_t next_piece_size(const struct etcd_append *append)
+{
+    return MIN_OF(append->command.size - append->written, ETCD_PIECE_BYTES);
+}
+
+static void on_written(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply);
+
+static void write_next(struct etcd_store *store)
+{
+    struct etcd_append *append = &store->append;
+    struct piece piece = {.lease = store->lease.id,
+                          .number = append->pieces + 1,
+                          .bytes = append->command.bytes + append->written,
+                          .size = next_piece_size(append)};
+    piece.is_last = append->written + piece.size == append->command.size;
+    append->epoch = store->epoch;
+    write_piece(store, &append->call, &piece, on_written);
+}
+
+static void take_next_command(struct etcd_append *append)
+{
+    buffer_free(&append->command);
+    append->command = append->next_command;
+    append->next_command = (struct buffer){0};
+    append->written = 0;
+}
+
+static void on_written(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
+{
+    struct etcd_store *store = CONTAINER_OF(call, struct etcd_store, append.call);
+    struct etcd_append *append = &store->append;
+    if (fate_of(store, reply, append->epoch) == PIECE_WRITTEN) {
+        append->written += next_piece_size(append);
+        append->pieces++;
+    }
+    if (append->written == append->command.size)
+        take_next_command(append);
+    if (append->command.size > 0)
+        write_next(store);
+}
+
+/* The watch may deliver a command before its write is answered, so the next can come early. */
+void append_command(struct etcd_store *store, const void *bytes, size_t size)
+{
+    struct etcd_append *append = &store->append;
+    append->next_command.size = 0;
+    buffer_append(&append->next_command, bytes, size);
+    if (!etcd_is_busy(&append->call)) {
+        take_next_command(append);
+        write_next(store);
+    }
+}
+
+/* ---- The ends of leases */
+
+static bool is_dropped(const struct etcd_store *store, uint64_t lease)
+{
+    return !map_get(&store->alive, lease);
+}
+
+static void write_an_end(uv_timer_t *timer);
+
+static void on_end_written(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
+{
+    struct etcd_store *store = CONTAINER_OF(call, struct etcd_store, append.end_call);
+    enum piece_fate fate = fate_of(store, reply, store->append.end_epoch);
+    struct author *author = map_get(&store->journal.authors, store->append.ending);
+    if (fate == PIECE_WRITTEN && author)
+        author->end_is_written = true;
+    if (fate != PIECE_LEASE_LOST)
+        write_an_end(&store->append.end_timer);
+}
+
+static void write_an_end(uv_timer_t *timer)
+{
+    struct etcd_store *store = CONTAINER_OF(timer, struct etcd_store, append.end_timer);
+    if (!store->watch.is_open)
+        return;
+    MAP_EACH (entry, &store->journal.authors) {
+        if (is_dropped(store, entry->id) && !((struct author *)entry->value)->end_is_written) {
+            store->append.ending = entry->id;
+            store->append.end_epoch = store->epoch;
+            struct piece end = {.lease = entry->id, .number = PIECE_END_OF_LEASE, .bytes = ""};
+            write_piece(store, &store->append.end_call, &end, on_end_written);
+            return;
+        }
+    }
+}
+
+bool append_ends(struct etcd_store *store)
+{
+    struct etcd_append *append = &store->append;
+    if (!append->may_lack_ends)
+        return true;
+    size_t dropped = 0, turn = 0;
+    MAP_EACH (entry, &store->journal.authors) {
+        if (is_dropped(store, entry->id))
+            dropped++;
+        else if (store->is_ready && entry->id < store->lease.id)
+            turn++;
+    }
+    append->may_lack_ends = dropped > 0;
+    if (dropped == 0)
+        uv_timer_stop(&append->end_timer);
+    else if (!etcd_is_busy(&append->end_call) && !uv_is_active((uv_handle_t *)&append->end_timer))
+        uv_timer_start(&append->end_timer, write_an_end,
+                       MIN_OF(turn * END_TURN_MS, END_WAIT_MAX_MS), 0);
+    return dropped == 0;
+}
+
+void append_stop(struct etcd_store *store)
+{
+    struct etcd_append *append = &store->append;
+    etcd_cancel(&append->call);
+    etcd_cancel(&append->end_call);
+    uv_timer_stop(&append->end_timer);
+    buffer_free(&append->next_command);
+    take_next_command(append);
+    append->pieces = 0;
+}
