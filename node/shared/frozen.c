@@ -73,6 +73,7 @@ static int text_method(lua_State *L)
         lua_pushcfunction(L, name[0] == 's' ? text_sub : text_length);
         return 1;
     }
+    /* The key is a string, so it has the methods of one. */
     if (lua_getfield(L, 2, name) == LUA_TFUNCTION)
         lua_pushcclosure(L, call_on_copy, 1);
     return 1;

@@ -62,6 +62,16 @@ struct view *proxy_view(lua_State *L, int index, uint32_t *table)
     return view;
 }
 
+bool proxy_push_view(lua_State *L, int index)
+{
+    uint32_t table;
+    if (!push_view(L, lua_absindex(L, index), &table))
+        return false;
+    lua_copy(L, -1, -3);
+    lua_pop(L, 2);
+    return true;
+}
+
 /* As push_view(), and with room to read. */
 static bool find_place(lua_State *L, int index, struct place *place)
 {

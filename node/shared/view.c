@@ -66,6 +66,8 @@ struct view *view_new(lua_State *L)
     *view = (struct view){.magic = &view_key, .dice = 1};
     if (push_registered(L, &view_key)) {
         lua_pushcfunction(L, view_collect);
+        lua_setfield(L, -2, "__close");
+        lua_pushcfunction(L, view_collect);
         register_with_field(L, &view_key, "__gc");
     }
     lua_setmetatable(L, -2);

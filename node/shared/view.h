@@ -26,7 +26,7 @@ struct view *view_at(lua_State *L, int index);
 /* Lets go of the snapshot before the collector would. Proxies that are left raise when read. */
 void view_close(struct view *view);
 
-/* view_close() as a `__gc`. */
+/* view_close() as a Lua function. */
 int view_collect(lua_State *L);
 
 /* Pushes the proxy for a table of the open view at `index`. */
@@ -43,6 +43,9 @@ void view_weigh(lua_State *L, const struct view *view);
 
 /* The view of the proxy at `index`, or NULL for any other table. Cannot raise. */
 struct view *proxy_view(lua_State *L, int index, uint32_t *table);
+
+/* Pushes that view, or nothing. */
+bool proxy_push_view(lua_State *L, int index);
 
 /* As lua_rawget(), lua_next() and lua_rawlen(), seeing the contents when the table is a proxy. */
 int proxy_rawget(lua_State *L, int index);
