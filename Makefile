@@ -1,48 +1,186 @@
-LUA ?= lua5.4
+# `make help` lists the targets and the variables.
+
 comma := ,
+first_package = $(firstword $(foreach name,$1,$(shell pkg-config --exists $(name) 2>/dev/null && echo $(name))))
+
+ifndef LUA
+LUA := $(or $(call first_package,lua5.4 lua-5.4 lua54 lua),lua5.4)
+endif
 BUILD ?= build$(if $(SANITIZE),/$(subst $(comma),-,$(SANITIZE)))
-
-MSGPACK := $(shell pkg-config --exists msgpack-c && echo msgpack-c || echo msgpack)
-PACKAGES := libuv libsodium $(MSGPACK) sqlite3 openssl libcurl jansson
-
+# A compiler cache cannot keep the work of LTO, so whoever uses one gets a quick link.
+LTO ?= $(if $(SANITIZE)$(findstring ccache,$(CC)),0,1)
+PREFIX ?= /usr/local
+TESTS ?= tests
+FUZZ_SECONDS ?= 10
 CFLAGS ?= -O2 -g
+JOBS := $(shell nproc)
+VERSION := $(shell sed -n 's/.*SKYHARBOR_VERSION "\(.*\)"/\1/p' node/version.h)
+
+PACKAGES := libuv libsodium $(or $(call first_package,msgpack-c),msgpack) sqlite3 openssl libcurl jansson
 PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -pthread -fno-plt -Wall -Wextra -Wshadow \
 	-Wstrict-prototypes -Wno-unused-parameter -Wno-missing-field-initializers \
-	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LUA) $(PACKAGES)))
+	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LUA) $(PACKAGES) 2>/dev/null))
+
+# Calls into a static Lua are faster. All of it is linked, because C modules may use any part.
+ifeq ($(shell $(CC) -print-file-name=lib$(LUA).a 2>/dev/null),lib$(LUA).a)
+LUA_LIBS := $(shell pkg-config --libs $(LUA) 2>/dev/null)
+else
 LUA_LIBS := -Wl,--whole-archive -l:lib$(LUA).a -Wl,--no-whole-archive
-LIBS := $(LUA_LIBS) $(shell pkg-config --libs $(PACKAGES)) -lm -ldl
+endif
+LIBS := $(LUA_LIBS) $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl
+
 ifdef SANITIZE
 PROJECT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 else
 LIBS := -Wl,--push-state,--no-as-needed -lmimalloc -Wl,--pop-state $(LIBS)
 endif
+ifeq ($(LTO),1)
+PROJECT_CFLAGS += -flto=auto
+endif
+ifeq ($(WERROR),1)
+PROJECT_CFLAGS += -Werror
+endif
+COMPILE := $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
 
-SOURCE_DIRS := $(wildcard node harbor cluster lualib service)
-SOURCES := $(sort $(shell find $(SOURCE_DIRS) -name '*.c'))
-EMBEDDED := $(sort $(shell find $(filter lualib service,$(SOURCE_DIRS)) /dev/null -type f ! -name '*.[ch]'))
+find = $(sort $(shell find $(wildcard $1) /dev/null -type f $2))
+SOURCES := $(call find,node harbor cluster lualib service,-name '*.c')
+EMBEDDED := $(call find,lualib service types,! -name '*.[ch]' ! -name '*~' ! -name '.*.sw?')
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/builtins.o
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
+# C services and C modules that are built as a user would build them.
+PLUGIN_SOURCES := $(filter-out tests/unit/% tests/fuzz/%,$(call find,examples tests,-name '*.c'))
+PLUGINS := $(PLUGIN_SOURCES:%.c=$(BUILD)/%.so)
+C_FILES := $(call find,node harbor cluster lualib service examples tests,-name '*.[ch]')
+SHELL_FILES := $(wildcard .ci/run) $(call find,scripts tests,-name '*.sh')
+
+# These targets install what is missing, and then let a new make look for the libraries.
+AGAIN := $(MAKE) --no-print-directory $(if $(filter -j%,$(MAKEFLAGS)),,-j$(JOBS))
+
+.PHONY: all run test bench chaos fuzz lint tidy typecheck format docs install uninstall deb clean \
+	help test-programs run-fuzzers FORCE
+
+all: $(BUILD)/skyharbor ## Build build/skyharbor.
+
+run: ## Run the three-node example, until Ctrl-C.
+	@scripts/dependencies.sh build
+	+@$(AGAIN) all
+	$(BUILD)/skyharbor up config/office.conf config/shop.conf config/street.conf
+
+test: ## Run the C and Lua tests.
+	@scripts/dependencies.sh build test
+	+@$(AGAIN) test-programs
+	@scripts/test.sh $(BUILD) $(TESTS) $(TEST_OPTIONS)
+
+bench: all ## Run the benchmarks.
+	$(BUILD)/skyharbor test --jobs 1 tests/bench/workloads.lua $(TEST_OPTIONS)
+
+chaos: all ## Kill, freeze and partition a mesh under load.
+	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/chaos/*.lua) $(TEST_OPTIONS)
+
+fuzz: ## Run each fuzzer for FUZZ_SECONDS. Needs clang.
+	+@$(AGAIN) CC=clang BUILD=build/fuzz SANITIZE=fuzzer-no-link,address,undefined run-fuzzers
+
+lint: ## Check formatting, includes, Lua and shell, and run clang-tidy.
+	@scripts/dependencies.sh build test lint
+	scripts/check-includes.sh
+	@clang-format --dry-run --Werror $(C_FILES)
+	luacheck --quiet .
+	shellcheck $(SHELL_FILES)
+	+@$(AGAIN) --keep-going tidy
+
+typecheck: ## Check the Lua source's types. Needs lua-language-server.
+	scripts/typecheck.sh
+
+format: ## Format the C source.
+	@clang-format -i $(C_FILES)
+
+docs: all ## Write config/reference.conf again from the declared keys.
+	$(BUILD)/skyharbor check --reference > config/reference.conf
+
+install: all ## Install under DESTDIR and PREFIX.
+	scripts/install.sh $(BUILD)/skyharbor '$(DESTDIR)' '$(PREFIX)' $(VERSION) $(LUA)
+
+uninstall: ## Remove what `make install` installed.
+	cd '$(DESTDIR)$(PREFIX)' && rm -rf bin/skyharbor include/skyharbor share/skyharbor \
+		share/doc/skyharbor share/man/man1/skyharbor.1 lib/pkgconfig/skyharbor.pc \
+		lib/systemd/system/skyharbor@.service
+
+deb: all ## Build a Debian package in build/.
+	scripts/deb.sh $(BUILD) $(VERSION) $(LUA)
+
+clean: ## Remove all that was built.
+	rm -rf build
+
+help: ## Show this.
+	@sed -nE 's/^([a-z]+):.*## (.*)/\1\t\2/p' Makefile | expand -t 12 | sed 's/^/  make /'
+	@echo
+	@echo '  SANITIZE=address,undefined or thread   Builds in a folder of its own under build/.'
+	@echo '  TESTS=PATH TEST_OPTIONS="-f TEXT -v"   Chooses tests and benchmarks.'
+	@echo '  LUA=NAME                               The pkg-config name of Lua 5.4 or 5.5.'
+	@echo '  LTO=0 WERROR=1 CC= CFLAGS= BUILD= PREFIX= DESTDIR='
+
+# ---- Building
+
+# Files that change only when their text does, so that new flags or a removed source rebuild.
+$(BUILD)/flags: TEXT = $(COMPILE) $(LDFLAGS) $(LIBS)
+$(BUILD)/inputs: TEXT = $(SOURCES) $(EMBEDDED)
+$(BUILD)/flags $(BUILD)/inputs: FORCE
+	@pkg-config --print-errors --exists $(LUA) $(PACKAGES) || \
+		{ echo 'Libraries are missing: scripts/dependencies.sh installs them.' >&2; exit 1; }
+	@mkdir -p $(@D)
+	@echo '$(TEXT)' | cmp -s - $@ || echo '$(TEXT)' > $@
+
+ifneq ($(V),1)
+Q = @$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo '  $@';)
+endif
 
 $(BUILD)/skyharbor: $(OBJECTS) node/exports.list
-	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LDFLAGS) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
+	$(Q)$(COMPILE) $(LDFLAGS) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
 
-$(BUILD)/obj/%.o: %.c
+$(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
+	$(Q)$(COMPILE) -MMD -MP -c -o $@ $<
 
-$(BUILD)/obj/builtins.o: scripts/builtins.sh $(SOURCES) $(EMBEDDED)
+# Its .incbin lines are hidden from LTO and from compiler caches, which would miss an edited file.
+$(BUILD)/obj/builtins.o: scripts/builtins.sh $(SOURCES) $(EMBEDDED) $(BUILD)/flags $(BUILD)/inputs
 	@mkdir -p $(@D)
 	@scripts/builtins.sh $(SOURCES) $(EMBEDDED) > $(BUILD)/builtins.c
-	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) -c -o $@ $(BUILD)/builtins.c
+	$(Q)CCACHE_DISABLE=1 $(COMPILE) -fno-lto -c -o $@ $(BUILD)/builtins.c
+
+$(BUILD)/%.so: %.c $(wildcard node/skynet*.h) $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(Q)$(COMPILE) -Inode -fPIC -shared -o $@ $<
+
+# ---- Testing
+
+test-programs: all $(PLUGINS) $(if $(filter tests tests/unit,$(TESTS)),$(UNIT_TESTS))
 
 # A unit test links only the objects that it needs, and may define a function in place of one.
 $(BUILD)/runtime.a: $(filter-out %/node/main.o,$(OBJECTS))
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
-$(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $(BUILD)/runtime.a
+$(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/runtime.a
 	@mkdir -p $(@D)
-	$(CC) $(PROJECT_CFLAGS) $(CFLAGS) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
+	$(Q)$(COMPILE) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
+
+$(BUILD)/tests/fuzz/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/runtime.a
+	@mkdir -p $(@D)
+	$(Q)$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
+
+run-fuzzers: $(FUZZERS:=.run)
+$(BUILD)/tests/fuzz/%.run: $(BUILD)/tests/fuzz/%
+	@mkdir -p $<.corpus
+	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$<. $<.corpus \
+		$(wildcard tests/fuzz/$(*:_fuzz=)_seeds) 2> $<.log || { tail -n 60 $<.log; exit 1; }
+
+tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
+$(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES))
+	@mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $< -- $(filter-out -flto%,$(PROJECT_CFLAGS)) -Inode > $@.log 2>&1 || \
+		{ cat $@.log; exit 1; }
+	@touch $@
 
 .SECONDARY:
--include $(OBJECTS:.o=.d) $(UNIT_TESTS:$(BUILD)/%=$(BUILD)/obj/%.d)
+-include $(OBJECTS:.o=.d) $(patsubst $(BUILD)/%,$(BUILD)/obj/%.d,$(UNIT_TESTS) $(FUZZERS))
