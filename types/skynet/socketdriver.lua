@@ -1,0 +1,37 @@
+---@meta skynet.socketdriver
+--- Sockets whose events come as messages of the "socket" protocol. Nothing here yields.
+---@class socketdriver
+---@field listen fun(host: string, port?: integer, backlog?: integer): integer
+---@field connect fun(host: string, port?: integer): integer
+---@field bind fun(fd: integer): integer
+---@field start fun(id: integer)
+---@field pause fun(id: integer)
+---@field nodelay fun(id: integer)
+---@field forward fun(id: integer, target: integer|string, source?: integer)
+---@field close fun(id: integer)
+---@field shutdown fun(id: integer)
+---@field send fun(id: integer, data: socket.Data, size?: integer): boolean
+---@field lsend fun(id: integer, data: socket.Data, size?: integer): boolean
+---@field unsent fun(id: integer): integer?
+---@field sendlimit fun(id: integer, bytes: integer)
+---@field udp fun(host?: string, port?: integer): integer
+---@field udp_listen fun(host: string, port?: integer): integer
+---@field udp_dial fun(host: string, port?: integer): integer
+---@field udp_connect fun(id: integer, host: string, port?: integer)
+---@field udp_send fun(id: integer, to: string, data: socket.Data, size?: integer): boolean
+---@field udp_address fun(from: string): string, integer
+---@field resolve fun(host: string): string[]
+---@field info fun(): socket.Report[]
+---@field header fun(bytes: string): integer
+---@field unpack fun(message: lightuserdata, size: integer): integer, integer, integer, any, string?
+---@field drop fun(block: lightuserdata, size: integer)
+---@field str2p fun(text: string): lightuserdata, integer
+---@field buffer fun(): userdata
+---@field push fun(buffer: userdata, pool: table, block: lightuserdata, size: integer): integer
+---@field pop fun(buffer: userdata, pool: table, size: integer): string?, integer
+---@field readall fun(buffer: userdata, pool: table): string
+---@field readline fun(buffer: userdata, pool?: table, separator: string): string|true|nil
+---@field clear fun(buffer?: userdata, pool: table)
+local socketdriver = {}
+
+return socketdriver
