@@ -18,6 +18,10 @@ struct router_events {
     void (*no_listener)(void *context, uint32_t node, uint64_t incarnation);
     /* Runs before the messages that `node` sent with this revision are delivered. */
     void (*revision)(void *context, uint32_t node, uint64_t revision);
+    /* The bytes of one router_tell(), good during the call. */
+    void (*told)(void *context, uint32_t node, const void *bytes, size_t size);
+    /* Takes over a message from another node. The default is route_send(NULL, ...). */
+    enum send_result (*receive)(void *context, uint32_t destination, struct message *message);
 };
 
 /* `events` is a constant. */
@@ -46,6 +50,9 @@ void router_remove_member(struct router *router, uint32_t node, const char *caus
 enum send_result router_send(struct router *router, struct service *sender, uint32_t destination,
                              struct message *message);
 void router_forget(struct router *router, uint32_t destination, uint32_t caller, int32_t session);
+
+/* Any thread. Queues bytes for a member's `told`, in order. False means that its link is not up. */
+bool router_tell(struct router *router, uint32_t node, const void *bytes, size_t size);
 
 /* Any thread. False for a node that has had no link. */
 bool router_read_stats(struct router *router, uint32_t node, struct link_stats *stats);

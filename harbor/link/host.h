@@ -52,7 +52,7 @@ struct link_host {
 };
 
 struct link_hub *link_hub_new(struct link_host *host);
-/* Closes every socket and link, with no goodbye and no event. Deferred tasks must have run. */
+/* Closes every socket and link, with no goodbye and no event. Deferred tasks must not run. */
 void link_hub_free(struct link_hub *hub);
 
 void link_hub_tick(struct link_hub *hub);

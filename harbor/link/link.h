@@ -48,7 +48,8 @@ struct link_events {
     /* A node that we have no session with has dialled. Returns its link, old or newly opened, or
      * NULL with `err` set, which the peer is told. A session that the link has goes down first. */
     struct link *(*accept)(void *context, const struct link_hello *peer, struct error *err);
-    /* Our dial has reached a node that we have no session with. Fails if it is the wrong one. */
+    /* Our dial has reached a node that this link has no session with. Fails if it is the wrong
+     * one. If it is this very node, the link fails it anyway. */
     int (*approve)(void *context, struct link *link, const struct link_hello *peer,
                    struct error *err);
     void (*up)(void *context, struct link *link, const struct link_hello *peer);
@@ -143,6 +144,7 @@ bool link_control(struct link *link, const void *bytes, size_t size);
 struct link_stats {
     enum link_state state;
     bool connected;
+    char address[64]; /* of the latest connection */
     uint64_t round_trip_ns;
     uint64_t backlog_bytes; /* waiting, queued or not yet acknowledged */
     uint64_t bytes_sent, bytes_received;

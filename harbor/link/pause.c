@@ -1,0 +1,158 @@
+/* Backpressure on a link. A link is always read, so a crowded receiver is reported to the peer,
+ * which holds the senders to that one service. The link's own backlog holds senders too: those of
+ * small messages for small ones only, so that a large message stops no other pair. */
+#include "harbor/link/state.h"
+
+static const size_t crowded_bytes[LANES] = {[LANE_SMALL] = 1 << 20, [LANE_LARGE] = 4 << 20};
+
+/* A receiver on this node that the peer has been told to spare. */
+struct crowd {
+    struct pressure_listener listener;
+    struct link *link;
+    struct target target;
+    bool reported;
+};
+
+static size_t backlog_of(const struct link *link, enum lane lane)
+{
+    return link->waiting_bytes + link->outbox.backlog[lane];
+}
+
+bool pause_hold(struct link *link, struct service *sender, const struct target *to, enum lane lane)
+{
+    if (UNLIKELY(link->pauses.count > 0) && !link->silent) {
+        struct valve *valve = map_get(&link->pauses, target_key(to));
+        if (valve && valve_hold(valve, sender))
+            return true;
+    }
+    if (LIKELY(backlog_of(link, lane) < crowded_bytes[lane]) || link->stalled ||
+        !valve_hold(&link->valves[lane], sender))
+        return false;
+    if (link->holding_since_ns == 0) {
+        link->holding_since_ns = link->host->now_ns(link->host);
+        link->host->tick_soon(link->host);
+    }
+    return true;
+}
+
+void pause_open_valves(struct link *link)
+{
+    if (link->holding_since_ns == 0)
+        return;
+    link->holding_since_ns = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        valve_open(&link->valves[lane]);
+}
+
+void pause_note_progress(struct link *link, uint64_t now_ns)
+{
+    link->stalled = false;
+    if (link->holding_since_ns == 0)
+        return;
+    link->holding_since_ns = 0;
+    for (int lane = 0; lane < LANES; lane++) {
+        if (backlog_of(link, lane) <= crowded_bytes[lane] / 2)
+            valve_open(&link->valves[lane]);
+        else
+            link->holding_since_ns = now_ns;
+    }
+}
+
+static void open_pauses(struct link *link)
+{
+    MAP_EACH (entry, &link->pauses)
+        valve_open(entry->value);
+}
+
+uint64_t pause_tick(struct link *link, uint64_t now_ns)
+{
+    uint64_t silent_at_ns = NEVER, stalled_at_ns = NEVER;
+    if (link_is_up(link) && !link->carrier && !link->silent)
+        silent_at_ns = link->heard_ns + link->heartbeat_ns + STALL_NS;
+    pthread_mutex_lock(&link->lock);
+    if (link->holding_since_ns != 0)
+        stalled_at_ns = link->holding_since_ns + STALL_NS;
+    if (now_ns >= stalled_at_ns) {
+        stalled_at_ns = NEVER;
+        link->stalled = true;
+        pause_open_valves(link);
+    }
+    if (now_ns >= silent_at_ns) {
+        silent_at_ns = NEVER;
+        link->silent = true;
+        open_pauses(link);
+    }
+    pthread_mutex_unlock(&link->lock);
+    return MIN_OF(silent_at_ns, stalled_at_ns);
+}
+
+void pause_obey(struct link *link, const struct frame *frame)
+{
+    uint64_t key = target_key(&frame->target);
+    pthread_mutex_lock(&link->lock);
+    struct valve *valve = map_get(&link->pauses, key);
+    if (frame->kind == FRAME_PAUSE) {
+        if (!valve) {
+            valve = must_alloc(sizeof *valve);
+            valve_init(valve);
+            map_put(&link->pauses, key, valve);
+        }
+        valve_set_path(valve, &frame->path);
+    } else if (valve) {
+        valve_open(valve);
+        free(map_remove(&link->pauses, key));
+    }
+    pthread_mutex_unlock(&link->lock);
+}
+
+static void free_crowd(struct crowd *crowd)
+{
+    target_free(&crowd->target);
+    free(crowd);
+}
+
+static void on_crowd_changed(struct pressure_listener *listener, const struct pressure_path *path)
+{
+    struct crowd *crowd = CONTAINER_OF(listener, struct crowd, listener);
+    struct link *link = crowd->link;
+    struct frame frame = {.kind = path ? FRAME_PAUSE : FRAME_RESUME, .target = crowd->target};
+    if (path) {
+        frame.path = *path;
+        crowd->reported = true;
+    }
+    /* The workers have their hands full, so this does not wait for one. */
+    if (crowd->reported) {
+        send_frame(link, &frame);
+        write_now(link);
+    }
+    if (!path)
+        free_crowd(map_remove(&link->crowds, target_key(&crowd->target)));
+}
+
+void pause_report(struct link *link, const struct target *target, uint32_t receiver)
+{
+    uint64_t key = target_key(target);
+    if (map_get(&link->crowds, key))
+        return;
+    struct crowd *crowd = must_alloc(sizeof *crowd);
+    *crowd = (struct crowd){
+        .listener.changed = on_crowd_changed, .link = link, .target = target_copy(target)};
+    map_put(&link->crowds, key, crowd);
+    pressure_listen(receiver, &crowd->listener);
+}
+
+void pause_clear(struct link *link)
+{
+    MAP_EACH (entry, &link->crowds) {
+        struct crowd *crowd = entry->value;
+        pressure_unlisten(&crowd->listener);
+        free_crowd(crowd);
+    }
+    map_free(&link->crowds);
+    pthread_mutex_lock(&link->lock);
+    open_pauses(link);
+    MAP_EACH (entry, &link->pauses)
+        free(entry->value);
+    map_free(&link->pauses);
+    pthread_mutex_unlock(&link->lock);
+}

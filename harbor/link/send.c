@@ -1,0 +1,167 @@
+/* The sender's side of a message: where it goes in each state of the link. */
+#include "harbor/link/state.h"
+
+#include <stdio.h>
+
+/* Before the first session there is no telling whether anyone will ever read. */
+#define WAITING_LIMIT_BYTES ((size_t)64 << 20)
+/* The sender writes, without waiting for the task, once this many calls and replies are queued.
+ * The peer then works on those while this node makes more. */
+#define EAGER_TURNS 48
+
+/* NULL for a call that is this node's to keep until it ends. */
+static inline struct relay *relay_for(struct link *link, const struct envelope *envelope)
+{
+    struct link_group *group = link->group;
+    uint32_t origin = handle_node(envelope->source);
+    if (LIKELY(origin == group->node) || origin == 0 || !group_is_mesh(group))
+        return NULL;
+    struct relay *relay = must_alloc(sizeof *relay);
+    *relay = (struct relay){.caller = envelope->source, .session = envelope->session};
+    return relay;
+}
+
+void send_queue(struct link *link, const struct envelope *envelope, struct message *message)
+{
+    bool is_call = envelope->type & ENVELOPE_CALL;
+    struct relay *relay = is_call ? relay_for(link, envelope) : NULL;
+    link->unwritten_bytes += message->size + 16;
+    link->unwritten_turns += is_call || envelope_is_reply(envelope);
+    link->stats.messages_sent++;
+    if (LIKELY(message->size <= OUTBOX_INLINE_MAX)) {
+        outbox_add_small(&link->outbox, envelope, message, relay);
+        message_free(message);
+    } else {
+        outbox_add_large(&link->outbox, envelope, message, relay);
+    }
+    if (is_call && !relay) {
+        struct call_place place = {link, link->outbox.batches_opened,
+                                   atomic_load_explicit(&link->group->era, memory_order_relaxed)};
+        calls_add(&link->group->calls, call_key(envelope->source, envelope->session), &place);
+    }
+    if (!link->flush_queued)
+        write_later(link);
+}
+
+/* Releases `lock`. */
+static void drop(struct link *link, const struct envelope *envelope, struct message *message)
+{
+    char cause[CAUSE_CAPACITY];
+    bool is_call = envelope->type & ENVELOPE_CALL;
+    if (is_call)
+        snprintf(cause, sizeof cause, "%s", link->cause);
+    if (envelope_is_reply(envelope))
+        link->replies_lost_to = ANYONE;
+    pthread_mutex_unlock(&link->lock);
+    message_free(message);
+    if (is_call)
+        failure_end_call(link, cause, &(struct failed_call){envelope->source, envelope->session});
+    else if (!envelope_is_reply(envelope) && envelope->type != ENVELOPE_CONTROL)
+        failure_count_sends(link, 1);
+}
+
+static inline bool is_full(const struct link *link)
+{
+    return outbox_backlog(&link->outbox) >= link->host->backlog_limit ||
+           link->waiting_bytes >= MIN_OF(link->host->backlog_limit, WAITING_LIMIT_BYTES);
+}
+
+struct submission {
+    struct service *sender;
+    const struct envelope *envelope;
+    struct message *message;
+    bool limited;
+};
+
+/* Releases `lock`. */
+static inline enum send_result submit_locked(struct link *link, const struct submission *what)
+{
+    enum link_state state = atomic_load_explicit(&link->state, memory_order_relaxed);
+    if (UNLIKELY(state == LINK_DOWN)) {
+        drop(link, what->envelope, what->message);
+        return SEND_OK;
+    }
+    if (what->limited && UNLIKELY(is_full(link))) {
+        pthread_mutex_unlock(&link->lock);
+        message_free(what->message);
+        return SEND_FULL;
+    }
+    enum lane lane = what->message->size > OUTBOX_INLINE_MAX ? LANE_LARGE : LANE_SMALL;
+    bool held =
+        what->limited && what->sender && pause_hold(link, what->sender, &what->envelope->to, lane);
+    if (LIKELY(state == LINK_UP))
+        send_queue(link, what->envelope, what->message);
+    else
+        waiting_add(link, what->envelope, what->message);
+    bool eager = what->sender && (link->unwritten_bytes >= OUTBOX_BATCH_BYTES ||
+                                  link->unwritten_turns >= EAGER_TURNS);
+    pthread_mutex_unlock(&link->lock);
+    if (eager)
+        write_now(link);
+    return held ? SEND_CROWDED : SEND_OK;
+}
+
+/* Releases the sharer's `lock`. */
+static enum send_result submit_shared(struct link *sharer, const struct submission *what)
+{
+    struct link *carrier = sharer->carrier;
+    uint64_t epoch = sharer->epoch;
+    link_retain(carrier);
+    pthread_mutex_unlock(&sharer->lock);
+    pthread_mutex_lock(&carrier->lock);
+    enum send_result result = SEND_OK;
+    if (carrier->epoch == epoch && !carrier->carrier)
+        result = submit_locked(carrier, what);
+    else
+        drop(carrier, what->envelope, what->message);
+    link_release(carrier);
+    return result;
+}
+
+static inline enum send_result submit(struct link *link, const struct submission *what)
+{
+    pthread_mutex_lock(&link->lock);
+    return link->carrier ? submit_shared(link, what) : submit_locked(link, what);
+}
+
+enum send_result link_send(struct link *link, struct service *sender, const struct address *to,
+                           struct message *message)
+{
+    if (UNLIKELY(to->name && to->name_size > FRAME_NAME_MAX)) {
+        message_free(message);
+        return SEND_TOO_LARGE;
+    }
+    bool is_reply = message_is_reply(message);
+    struct envelope envelope = {
+        .type = message->type | (message->flags & MESSAGE_CALL && !is_reply ? ENVELOPE_CALL : 0),
+        .source = message->source,
+        .session = message->session,
+        .to = {to->handle, {to->name, to->name_size}},
+    };
+    return submit(link, &(struct submission){sender, &envelope, message, !is_reply});
+}
+
+void send_accepted(struct link *link, const struct envelope *envelope, struct message *message)
+{
+    submit(link, &(struct submission){.envelope = envelope, .message = message});
+}
+
+bool link_control(struct link *link, const void *bytes, size_t size)
+{
+    if (!link_is_up(link) || size > LINK_CONTROL_MAX)
+        return false;
+    send_accepted(link, &(struct envelope){.type = ENVELOPE_CONTROL}, message_copy(bytes, size));
+    return true;
+}
+
+void send_frame(struct link *link, const struct frame *frame)
+{
+    if (!link_is_up(link))
+        return;
+    if (link->carrier)
+        link = link->carrier;
+    pthread_mutex_lock(&link->lock);
+    outbox_add_frame(&link->outbox, frame);
+    write_later(link);
+    pthread_mutex_unlock(&link->lock);
+}
