@@ -1,11 +1,13 @@
 #include "harbor/router.h"
 
+#include "harbor/probe.h"
 #include "node/service/handle.h"
 
 #include <pthread.h>
 #include <stdio.h>
 
 #define NODES 256
+#define PURPOSE "harbor"
 
 struct member {
     _Atomic(struct link *) link; /* made on first use, by any thread, and then kept */
@@ -16,6 +18,7 @@ struct member {
 
 struct router {
     struct link_group *group;
+    struct probes probes;
     const struct router_events *events;
     void *context;
     pthread_mutex_t opening;
@@ -141,7 +144,8 @@ static const struct link_events link_events = {
 struct router *router_new(struct link_hub *hub, const struct router_events *events, void *context)
 {
     struct router *router = must_zalloc(sizeof *router);
-    router->group = link_group_new(hub, "harbor", &link_events, router);
+    router->group = link_group_new(hub, PURPOSE, &link_events, router);
+    probes_init(&router->probes, hub, PURPOSE);
     router->events = events;
     router->context = context;
     pthread_mutex_init(&router->opening, NULL);
@@ -152,6 +156,7 @@ void router_free(struct router *router)
 {
     for (int node = 0; node < NODES; node++)
         free(router->members[node].address);
+    probes_free(&router->probes);
     pthread_mutex_destroy(&router->opening);
     free(router);
 }
@@ -212,6 +217,12 @@ bool router_tell(struct router *router, uint32_t node, const void *bytes, size_t
 {
     struct link *link = existing_link(router, node);
     return link && link_control(link, bytes, size);
+}
+
+void router_probe(struct router *router, const char *address,
+                  void (*done)(void *context, bool answered, uint64_t incarnation), void *context)
+{
+    probes_start(&router->probes, address, done, context);
 }
 
 bool router_read_stats(struct router *router, uint32_t node, struct link_stats *stats)

@@ -54,6 +54,12 @@ void router_forget(struct router *router, uint32_t destination, uint32_t caller,
 /* Any thread. Queues bytes for a member's `told`, in order. False means that its link is not up. */
 bool router_tell(struct router *router, uint32_t node, const void *bytes, size_t size);
 
+/* Dials `address` once, to see who is there, with no session and no line in the other's log. `done`
+ * runs later, within a second. If `answered`, `incarnation` is that of the node that listens, or 0
+ * when the host refused the connection. Otherwise there was silence, or a stranger. */
+void router_probe(struct router *router, const char *address,
+                  void (*done)(void *context, bool answered, uint64_t incarnation), void *context);
+
 /* Any thread. False for a node that has had no link. */
 bool router_read_stats(struct router *router, uint32_t node, struct link_stats *stats);
 

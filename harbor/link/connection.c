@@ -35,7 +35,10 @@ static void start_handshake(struct link_connection *connection)
 {
     struct link_hub *hub = connection->group->hub;
     connection->phase = PHASE_PREAMBLE;
-    connection->deadline_ns = hub_now(hub) + MAX_OF(hub->host->timeout_ns / 2, NS_PER_S);
+    /* A node that is down is more likely frozen than slow, and is soon dialled again. */
+    bool is_down = connection->link && connection->link->state == LINK_DOWN;
+    connection->deadline_ns =
+        hub_now(hub) + MAX_OF(is_down ? 0 : hub->host->timeout_ns / 2, NS_PER_S);
     hub_schedule(hub, connection->deadline_ns);
 }
 

@@ -96,6 +96,11 @@ static void wait_for(struct link *link, uint64_t wait_ns)
 
 void link_dial(struct link *link, const char *address)
 {
+    link_dial_within(link, address, link->host->timeout_ns);
+}
+
+void link_dial_within(struct link *link, const char *address, uint64_t wait_ns)
+{
     if (!address || !link->address || strcmp(address, link->address) != 0) {
         dial_cancel_attempt(link);
         char *copy = address ? must_strdup(address) : NULL;
@@ -110,7 +115,7 @@ void link_dial(struct link *link, const char *address)
     if (link_is_up(link))
         dial_soon(link->carrier ? link->carrier : link);
     else
-        wait_for(link, link->host->timeout_ns);
+        wait_for(link, wait_ns);
 }
 
 void link_retry(struct link *link)
@@ -118,7 +123,8 @@ void link_retry(struct link *link)
     if (link->state != LINK_DOWN || !link->address)
         return;
     /* A dial that began before the news may fail for the old reason. */
-    if (link->dial && link->dial->phase == PHASE_CONNECTING)
+    if (link->dial && (link->dial->phase == PHASE_CONNECTING ||
+                       hub_now(link->group->hub) >= link->dialled_ns + RETRY_WAIT_NS))
         dial_cancel_attempt(link);
     link->retrying = true;
     wait_for(link, RETRY_WAIT_NS);

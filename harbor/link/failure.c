@@ -13,8 +13,8 @@
 void failure_end_call(struct link *link, const char *cause, const struct failed_call *call)
 {
     char text[2 * CAUSE_CAPACITY];
-    snprintf(text, sizeof text, "%s is down (%s); %s", link->label, cause,
-             call->was_sent ? "the outcome is unknown" : "the request was never sent");
+    snprintf(text, sizeof text, "%s is down: %s (%s)", link->label, cause,
+             call->was_sent ? "outcome unknown" : "not sent");
     link->host->fail_call(link->host, call->caller, call->session, text);
 }
 
@@ -31,6 +31,12 @@ void failure_end_calls(struct link *link, uint64_t batches_taken)
 {
     link->awaited_incarnation = 0;
     end_chosen(link, &(struct call_choice){link, UINT64_MAX, batches_taken}, link->cause);
+}
+
+void link_abandon(struct link *link, const char *cause)
+{
+    const struct link *carrier = link->carrier ? link->carrier : link;
+    end_chosen(link, &(struct call_choice){carrier, UINT64_MAX, UINT64_MAX}, cause);
 }
 
 void failure_settle_redirects(struct link *link)
@@ -117,7 +123,7 @@ void failure_follow_move(struct link *link, struct move move)
         return;
     char text[128];
     snprintf(text, sizeof text,
-             "it was redirected to node %" PRIu32 ", which is out of reach; the outcome is unknown",
+             "it was redirected to node %" PRIu32 ", which is out of reach (outcome unknown)",
              move.node);
     link->host->fail_call(link->host, move.caller, move.session, text);
 }

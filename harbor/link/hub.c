@@ -4,6 +4,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 
+/* A tick that is this late finds the node itself stalled, with its peers' heartbeats unread. */
+#define GRACE_NS (50 * NS_PER_MS)
+
 static struct link *link_at(struct list *item)
 {
     return CONTAINER_OF(item, struct link, in_hub);
@@ -42,7 +45,7 @@ void hub_schedule(struct link_hub *hub, uint64_t when_ns)
 {
     if (when_ns >= hub->next_tick_ns)
         return;
-    hub->next_tick_ns = when_ns;
+    hub->next_tick_ns = MAX_OF(when_ns, hub_now(hub));
     hub->host->tick_at(hub->host, when_ns);
 }
 
@@ -186,7 +189,8 @@ void link_read_stats(struct link *link, struct link_stats *stats)
 static uint64_t tick_session(struct link *link, uint64_t now_ns)
 {
     uint64_t timeout_ns = link->host->timeout_ns;
-    if (now_ns >= link->heard_ns + timeout_ns) {
+    uint64_t down_at_ns = MAX_OF(link->heard_ns + timeout_ns, link->group->hub->grace_until_ns);
+    if (now_ns >= down_at_ns) {
         char cause[64];
         snprintf(cause, sizeof cause, "no answer for %g s", (double)timeout_ns / NS_PER_S);
         session_end(link, cause, "it has declared this node down");
@@ -206,7 +210,7 @@ static uint64_t tick_session(struct link *link, uint64_t now_ns)
         pthread_mutex_unlock(&link->lock);
         write_now(link);
     }
-    return MIN_OF(link->heard_ns + timeout_ns, MIN_OF(link->heartbeat_at_ns, link->ack_at_ns));
+    return MIN_OF(down_at_ns, MIN_OF(link->heartbeat_at_ns, link->ack_at_ns));
 }
 
 static uint64_t tick_link(struct link *link, uint64_t now_ns)
@@ -220,6 +224,10 @@ static uint64_t tick_link(struct link *link, uint64_t now_ns)
 void link_hub_tick(struct link_hub *hub)
 {
     uint64_t now_ns = hub_now(hub);
+    if (hub->grace_until_ns == 0 && now_ns - GRACE_NS > hub->next_tick_ns)
+        hub->grace_until_ns = now_ns + GRACE_NS;
+    else if (now_ns >= hub->grace_until_ns)
+        hub->grace_until_ns = 0;
     hub->next_tick_ns = NEVER;
     hub_adopt_links(hub);
     uint64_t next_ns = connection_expire_guests(hub, now_ns);

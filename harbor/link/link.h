@@ -104,6 +104,9 @@ enum link_state link_state(const struct link *link);
  * session. NULL stops the dialling and changes nothing else. */
 void link_dial(struct link *link, const char *address);
 
+/* As link_dial(), with another wait than `node_timeout`. */
+void link_dial_within(struct link *link, const char *address, uint64_t wait_ns);
+
 /* For news that the peer may be back. A link that is down, and has an address, dials now, and its
  * messages wait for that one attempt, 250 ms at most. No `down` follows if it fails. */
 void link_retry(struct link *link);
@@ -113,6 +116,13 @@ void link_fail(struct link *link, const char *cause);
 
 /* Moves the messages that wait in `from` to `to`, in order. */
 void link_hand_over(struct link *from, struct link *to);
+
+/* Takes out the messages that wait, in order. `take` takes over each; a name is terminated. */
+void link_take_waiting(struct link *link,
+                       void (*take)(const struct address *to, struct message *message));
+
+/* Fails the calls that are in flight in the link's session, which goes on. */
+void link_abandon(struct link *link, const char *cause);
 
 /* As link_fail(), but for good and with no further event; then releases the opener's reference.
  * What has been queued is written first, as far as the socket takes it at once. */

@@ -50,6 +50,7 @@ struct link_hub {
     unsigned guest_count;
     uint64_t epochs;
     uint64_t next_tick_ns;
+    uint64_t grace_until_ns; /* no peer counts as silent before this; 0 once it has passed */
     bool stopped;
     struct {
         uint64_t quiet_until_ns, unlogged;

@@ -82,6 +82,21 @@ void link_hand_over(struct link *from, struct link *to)
     }
 }
 
+void link_take_waiting(struct link *link,
+                       void (*take)(const struct address *to, struct message *message))
+{
+    struct list taken;
+    lock_and_take_all(link, &taken);
+    LIST_EACH (item, &taken) {
+        const struct target *to = &waiter_at(item)->envelope.to;
+        take(&(struct address){.handle = to->handle,
+                               .name = to->name.bytes,
+                               .name_size = to->name.size},
+             waiter_at(item)->message);
+        free_waiter(waiter_at(item));
+    }
+}
+
 uint64_t waiting_fail(struct link *link)
 {
     struct list taken;
