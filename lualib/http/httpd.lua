@@ -1,0 +1,92 @@
+--- The server's side of HTTP/1.1, over read and write functions.
+local Input = require "skynet.http.input"
+local REASONS = require "skynet.http.reasons"
+local message = require "skynet.http.message"
+local patience = require "skynet.http.patience"
+local syntax = require "skynet.http.syntax"
+
+local _, MAX_BODY = syntax.limits()
+
+local httpd = {}
+
+--- What came after a request, kept for the next one that is read through the same function.
+---@type table<http.Read, string>
+local pipelined = setmetatable({}, { __mode = "k" })
+
+---@async
+---@param read http.Read
+---@param limit number?
+local function read_request(read, limit)
+    local input = Input.new(read, pipelined[read])
+    pipelined[read] = nil
+    local method, target, header = message.read_request_head(input)
+    local framing = message.framing(header)
+    local body = framing and message.read_body(input, header, framing, limit or MAX_BODY) or ""
+    if input:buffered() > 0 then
+        pipelined[read] = input:rest()
+    end
+    return target, method, header, body
+end
+
+--- Returns 200 and the request; or only the status with which to refuse it and close; or nil and
+--- the error when the connection failed.
+---@async
+---@param read http.Read
+---@param body_limit integer? bytes; the default is `http_max_body`
+---@return integer? status, any target_or_error, string? method, http.Header? header, string? body
+function httpd.read_request(read, body_limit)
+    local ok, target, method, header, body = patience.pcall(read_request, read, body_limit)
+    if ok then
+        return 200, target, method, header, body
+    end
+    local status = message.refusal_status(target)
+    if status then
+        return status
+    end
+    return nil, target
+end
+
+---@async
+---@param write http.Write
+---@param next_piece async fun(): string?
+local function write_chunks(write, next_piece)
+    local piece = next_piece()
+    while piece do
+        if piece ~= "" then
+            write(("%x\r\n"):format(#piece) .. piece .. "\r\n")
+        end
+        piece = next_piece()
+    end
+    write "0\r\n\r\n"
+end
+
+---@async
+local function write_response(write, status, body, header)
+    local fields, names = message.format_fields(header, body ~= nil)
+    local head = ("HTTP/1.1 %03d %s\r\n"):format(status, REASONS[status] or "") .. fields
+    if type(body) == "function" then
+        local coding = names["transfer-encoding"] and "" or "transfer-encoding: chunked\r\n"
+        write(head .. coding .. "\r\n")
+        return write_chunks(write, body)
+    elseif body ~= nil and type(body) ~= "string" then
+        error(("a reply's body is a string, a function or nil, not a %s"):format(type(body)), 0)
+    end
+    -- A success with no body is left open-ended, since programs go on to write one by hand.
+    if not body and tonumber(status) >= 300 and status ~= 304 and not names["content-length"] then
+        body = ""
+    end
+    message.write(write, head, names, body)
+end
+
+--- Nothing is written when a header is refused.
+---@async
+---@param write http.Write
+---@param status integer
+---@param body string|(async fun(): string?)|nil a function gives chunks, then nil
+---@param header http.Header? a value that is a list is written once for each item
+---@return boolean ok, any err
+function httpd.write_response(write, status, body, header)
+    return pcall(write_response, write, status, body, header)
+end
+
+return httpd

@@ -1,0 +1,104 @@
+--- A buffer over a read function, so that parsers can look ahead and leave the rest.
+
+--- Returns exactly `size` bytes, or with no size whatever has come. Raises at the end.
+---@alias http.Read async fun(size: integer?): string
+---@alias http.Write async fun(bytes: string)
+
+---@class http.Input
+---@field read http.Read
+---@field data string
+---@field at integer the first byte of `data` that has not been used
+local input = {}
+input.__index = input
+
+-- Few bytes are asked for with no size, which also brings whatever follows them. Many are asked
+-- for in pieces, so that a peer's progress shows.
+local FEW_BYTES = 1024
+local PIECE_BYTES = 65536
+
+---@param read http.Read
+---@param data string? bytes that were read before
+---@return http.Input
+function input.new(read, data)
+    return setmetatable({ read = read, data = data or "", at = 1 }, input)
+end
+
+---@async
+---@param read http.Read
+---@param missing integer
+---@return string
+local function read_piece(read, missing)
+    local size = missing > FEW_BYTES and math.min(missing, PIECE_BYTES) or nil
+    return read(size) or error("the connection is closed", 0)
+end
+
+--- Adds at least `missing` bytes to the unused ones, which move to the start of `data`.
+---@async
+---@param missing integer
+function input:fill(missing)
+    local piece = read_piece(self.read, missing)
+    if #piece >= missing then
+        self.data = self.data:sub(self.at) .. piece
+    else
+        local pieces = { self.data:sub(self.at), piece }
+        while #piece < missing do
+            missing = missing - #piece
+            piece = read_piece(self.read, missing)
+            pieces[#pieces + 1] = piece
+        end
+        self.data = table.concat(pieces)
+    end
+    self.at = 1
+end
+
+---@return integer
+function input:buffered()
+    return #self.data - self.at + 1
+end
+
+--- Returns the unused bytes, and forgets them.
+---@return string
+function input:rest()
+    local data, at = self.data, self.at
+    self.data, self.at = "", 1
+    return at == 1 and data or data:sub(at)
+end
+
+--- Returns exactly `size` bytes.
+---@async
+---@param size integer
+---@return string
+function input:take(size)
+    local missing = size - self:buffered()
+    if missing > 0 then
+        self:fill(missing)
+    end
+    if size == self:buffered() then
+        return self:rest()
+    end
+    local at = self.at
+    self.at = at + size
+    return self.data:sub(at, at + size - 1)
+end
+
+--- Returns at least one byte, and at most `most`.
+---@async
+---@param most integer
+---@return string
+function input:some(most)
+    if self:buffered() == 0 then
+        self:fill(1)
+    end
+    return self:take(math.min(most, self:buffered()))
+end
+
+--- Returns a read function that gives the unused bytes first.
+---@return http.Read
+function input:reader()
+    ---@async
+    return function(size)
+        return size and self:take(size) or self:some(math.maxinteger)
+    end
+end
+
+return input

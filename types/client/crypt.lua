@@ -1,0 +1,2 @@
+---@meta client.crypt
+return require "skynet.crypt"
