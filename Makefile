@@ -47,9 +47,10 @@ SOURCES := $(call find,node harbor cluster lualib service,-name '*.c')
 EMBEDDED := $(call find,lualib service types,! -name '*.[ch]' ! -name '*~' ! -name '.*.sw?')
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/builtins.o
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
+SIM_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/sim/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 # C services and C modules that are built as a user would build them.
-PLUGIN_SOURCES := $(filter-out tests/unit/% tests/fuzz/%,$(call find,examples tests,-name '*.c'))
+PLUGIN_SOURCES := $(filter-out tests/unit/% tests/fuzz/% tests/sim/%,$(call find,examples tests,-name '*.c'))
 PLUGINS := $(PLUGIN_SOURCES:%.c=$(BUILD)/%.so)
 C_FILES := $(call find,node harbor cluster lualib service examples tests,-name '*.[ch]')
 SHELL_FILES := $(wildcard .ci/run) $(call find,scripts tests,-name '*.sh')
@@ -73,7 +74,7 @@ test: ## Run the C and Lua tests.
 	@scripts/test.sh $(BUILD) $(TESTS) $(TEST_OPTIONS)
 
 bench: all ## Run the benchmarks.
-	$(BUILD)/skyharbor test --jobs 1 tests/bench/workloads.lua $(TEST_OPTIONS)
+	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/bench/*.lua) $(TEST_OPTIONS)
 
 chaos: all ## Kill, freeze and partition a mesh under load.
 	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/chaos/*.lua) $(TEST_OPTIONS)
@@ -158,14 +159,17 @@ test-programs: all $(PLUGINS) $(if $(filter tests tests/unit,$(TESTS)),$(UNIT_TE
 
 # A unit test links only the objects that it needs, and may define a function in place of one.
 $(BUILD)/runtime.a: $(filter-out %/node/main.o,$(OBJECTS))
+$(BUILD)/sim.a: $(SIM_OBJECTS)
+$(BUILD)/runtime.a $(BUILD)/sim.a:
+	@mkdir -p $(@D)
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
-$(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/runtime.a
+$(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/sim.a $(BUILD)/runtime.a
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
 
-$(BUILD)/tests/fuzz/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/runtime.a
+$(BUILD)/tests/fuzz/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/sim.a $(BUILD)/runtime.a
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
 
@@ -183,4 +187,4 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES))
 	@touch $@
 
 .SECONDARY:
--include $(OBJECTS:.o=.d) $(patsubst $(BUILD)/%,$(BUILD)/obj/%.d,$(UNIT_TESTS) $(FUZZERS))
+-include $(OBJECTS:.o=.d) $(SIM_OBJECTS:.o=.d) $(patsubst $(BUILD)/%,$(BUILD)/obj/%.d,$(UNIT_TESTS) $(FUZZERS))
