@@ -1,0 +1,194 @@
+#include "cluster/node.h"
+
+#include "cluster/addresses.h"
+#include "cluster/peer.h"
+#include "cluster/registry.h"
+#include "cluster/watch.h"
+
+#include <stdio.h>
+
+static pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map by_name;
+static _Atomic(struct cluster_node *) newest;
+static atomic_size_t unlisted_count;
+
+/* Under the node's lock. Each sender has a favourite among several addresses and keeps to it
+ * while that lives, so that its messages meet one service, in order. */
+static const struct peer *choose_peer(const struct cluster_node *node, uint32_t source)
+{
+    if (LIKELY(node->peer_count == 1))
+        return node->peers[0];
+
+    size_t favourite = (source * UINT64_C(0x9e3779b97f4a7c15) >> 32) % node->peer_count;
+    const struct peer *waiting = NULL;
+    for (size_t i = 0; i < node->peer_count; i++) {
+        const struct peer *peer = node->peers[(favourite + i) % node->peer_count];
+        enum link_state state = peer_state(peer);
+        if (state == LINK_UP || (state == LINK_WAITING && atomic_load(&peer->untried)))
+            return peer;
+        if (state == LINK_WAITING && !waiting)
+            waiting = peer;
+    }
+    return waiting ? waiting : node->peers[favourite];
+}
+
+static uint32_t find_here(const struct address *to)
+{
+    return to->name ? registry_resolve(to->name, to->name_size) : to->handle;
+}
+
+/* For a name that stands for this node. The message takes the way of any local one, and so keeps
+ * its place among those. Proxies that lead back here a second time may be a circle. */
+static enum send_result send_here(struct service *sender, const struct address *to,
+                                  struct message *message)
+{
+    static _Thread_local bool sending;
+    uint32_t handle = sending ? 0 : find_here(to);
+    if (!handle) {
+        message_free(message);
+        return SEND_NO_SERVICE;
+    }
+    sending = true;
+    enum send_result result = route_send(sender, handle, message);
+    sending = false;
+    return result;
+}
+
+static void take_here(const struct address *to, struct message *message)
+{
+    struct message header = *message;
+    lane_report_late(&header, send_here(NULL, to, message));
+}
+
+void cluster_node_hand_over(const struct peer *from, const struct peer *to)
+{
+    if (to->local)
+        link_take_waiting(from->link, take_here);
+    else
+        link_hand_over(from->link, to->link);
+}
+
+static enum send_result transmit(struct lane *lane, struct service *sender,
+                                 const struct address *to, struct message *message)
+{
+    struct cluster_node *node = CONTAINER_OF(lane, struct cluster_node, lane);
+    pthread_mutex_lock(&node->lock);
+    const struct peer *peer = choose_peer(node, message->source);
+    if (UNLIKELY(peer->local)) {
+        pthread_mutex_unlock(&node->lock);
+        return send_here(sender, to, message);
+    }
+    if (UNLIKELY(link_state(peer->link) == LINK_WAITING))
+        lane_note_waiting(lane, message->source);
+    enum send_result result = link_send(peer->link, sender, to, message);
+    pthread_mutex_unlock(&node->lock);
+    return result;
+}
+
+static enum send_result send_to_node(struct outlet *outlet, struct service *sender,
+                                     const struct address *to, struct message *message)
+{
+    struct cluster_node *node = CONTAINER_OF(outlet, struct cluster_node, outlet);
+    cluster_node_use(node);
+    return lane_send(&node->lane, sender, to, message);
+}
+
+static void forget_call(struct outlet *outlet, const struct address *to, uint32_t caller,
+                        int32_t session)
+{
+    struct cluster_node *node = CONTAINER_OF(outlet, struct cluster_node, outlet);
+    pthread_mutex_lock(&node->lock);
+    link_forget(peer_group(), choose_peer(node, caller)->link, caller, session);
+    pthread_mutex_unlock(&node->lock);
+}
+
+static void describe_target(struct outlet *outlet, const struct address *to, char *text,
+                            size_t capacity)
+{
+    const struct cluster_node *node = CONTAINER_OF(outlet, struct cluster_node, outlet);
+    if (!to->name)
+        snprintf(text, capacity, ":%08x on node %s", to->handle, node->name);
+    else if (strcmp(to->name, REGISTRY_ADDRESS) == 0)
+        snprintf(text, capacity, "the names of node %s", node->name);
+    else
+        snprintf(text, capacity, "%s on node %s", to->name, node->name);
+}
+
+static void start(struct loop_job *job)
+{
+    addresses_start(CONTAINER_OF(job, struct cluster_node, first_use));
+}
+
+/* Under the lock of the names. */
+static struct cluster_node *add_node(const char *name, size_t size)
+{
+    struct cluster_node *node = must_zalloc(sizeof *node);
+    node->outlet = (struct outlet){
+        .send = send_to_node,
+        .forget = forget_call,
+        .describe = describe_target,
+    };
+    lane_init(&node->lane, transmit, true);
+    node->name = must_copy(name, size);
+    node->first_use.run = start;
+    node->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    list_init(&node->retired);
+    node->peers = (struct peer **)must_alloc(sizeof *node->peers);
+    node->peers[node->peer_count++] = peer_new(node, NULL);
+
+    unlisted_count++;
+    map_put_text(&by_name, name, size, node);
+    node->older = atomic_load(&newest);
+    atomic_store(&newest, node);
+    return node;
+}
+
+struct cluster_node *cluster_node_get(const char *name, size_t size, bool for_listing,
+                                      struct error *err)
+{
+    if (listing_check_name(name, size, err) < 0)
+        return NULL;
+    pthread_mutex_lock(&names_lock);
+    struct cluster_node *node = map_get_text(&by_name, name, size);
+    if (!node && (for_listing || unlisted_count < CLUSTER_UNLISTED_MAX))
+        node = add_node(name, size);
+    pthread_mutex_unlock(&names_lock);
+    if (!node)
+        fail(err, "node %s is not listed, and neither are %d other names that have been used", name,
+             CLUSTER_UNLISTED_MAX);
+    return node;
+}
+
+struct cluster_node *cluster_node_find(const char *name)
+{
+    pthread_mutex_lock(&names_lock);
+    struct cluster_node *node = map_get_text(&by_name, name, strlen(name));
+    pthread_mutex_unlock(&names_lock);
+    return node;
+}
+
+struct cluster_node *cluster_node_newest(void)
+{
+    return atomic_load(&newest);
+}
+
+void cluster_node_use(struct cluster_node *node)
+{
+    if (UNLIKELY(!atomic_load_explicit(&node->in_use, memory_order_relaxed)) &&
+        !atomic_exchange(&node->in_use, true))
+        loop_post(&node->first_use);
+}
+
+void cluster_node_set_listed(struct cluster_node *node)
+{
+    if (!node->listed)
+        unlisted_count--;
+    node->listed = true;
+}
+
+void cluster_node_set_up(struct cluster_node *node, bool up, const char *cause)
+{
+    if (node->up != up)
+        watch_notify(node->name, up, cause);
+    node->up = up;
+}

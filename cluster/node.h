@@ -1,0 +1,56 @@
+/* A node's name, and the outlet that sends to it. A name lasts for good, whatever it is made to
+ * stand for. Any thread; addresses.c decides, on the loop, which peers a name has. */
+#ifndef CLUSTER_NODE_H
+#define CLUSTER_NODE_H
+#include "cluster/lane.h"
+#include "node/sched/loop.h"
+
+#include <pthread.h>
+
+/* Names that were used and are in no listing. */
+#define CLUSTER_UNLISTED_MAX 10000
+
+struct peer;
+
+struct cluster_node {
+    struct outlet outlet;
+    struct lane lane;
+    const char *name;
+    struct cluster_node *older; /* constant */
+    atomic_bool in_use;         /* so its addresses are dialled */
+    struct loop_job first_use;
+
+    /* Held while a message enters a link, so that none is left in one that has been replaced. The
+     * loop writes these, and reads them without the lock. It is recursive, since a message that is
+     * handed over to this node itself may be for a proxy. */
+    pthread_mutex_t lock;
+    struct peer **peers; /* one for each address, or one with none */
+    size_t peer_count;
+
+    /* The loop's. */
+    bool listed, started, up;
+    struct list retired; /* of peers that it was moved from, while their sessions last */
+    uv_timer_t doubt_timer;
+};
+
+/* Finds a name, or makes it as an unlisted one. `name` is terminated. Fails for a bad name, and
+ * at the limit unless the name is about to be listed. */
+struct cluster_node *cluster_node_get(const char *name, size_t size, bool for_listing,
+                                      struct error *err);
+/* NULL for a name that has been neither used nor listed. */
+struct cluster_node *cluster_node_find(const char *name);
+
+/* The start of the chain through `older`. */
+struct cluster_node *cluster_node_newest(void);
+
+/* Has its addresses dialled from now on. */
+void cluster_node_use(struct cluster_node *node);
+
+/* On the loop, under the name's lock. Moves the messages that wait in `from`, in order. */
+void cluster_node_hand_over(const struct peer *from, const struct peer *to);
+
+/* On the loop. Watchers hear when `up` changes. */
+void cluster_node_set_listed(struct cluster_node *node);
+void cluster_node_set_up(struct cluster_node *node, bool up, const char *cause);
+
+#endif

@@ -1,0 +1,254 @@
+#include "cluster/peer.h"
+
+#include "cluster/caller.h"
+#include "cluster/listing.h"
+#include "cluster/node.h"
+#include "cluster/registry.h"
+#include "node/node.h"
+
+#include <stdio.h>
+
+/* How long a dial that gets no answer keeps a lane in doubt, and a sender at its favourite. */
+#define DOUBT_MS 500
+
+static struct link_group *group;
+static struct list sessions = LIST_INITIALIZER(sessions);
+/* Addresses that were down when last heard of, and so are not waited for a second time. */
+static struct map dead_addresses;
+
+struct link_group *peer_group(void)
+{
+    return group;
+}
+
+struct list *peer_sessions(void)
+{
+    return &sessions;
+}
+
+static struct peer *open_peer(const char *label)
+{
+    struct peer *peer = must_zalloc(sizeof *peer);
+    list_init(&peer->session);
+    list_init(&peer->retirement);
+    peer->link = link_open(group, label, peer);
+    return peer;
+}
+
+struct peer *peer_new(struct cluster_node *node, const char *address)
+{
+    char *label = address ? must_format("node %s at %s", node->name, address)
+                          : must_format("node %s", node->name);
+    struct peer *peer = open_peer(label);
+    free(label);
+    peer->node = node;
+    peer->address = address ? must_strdup(address) : NULL;
+    atomic_init(&peer->untried, true);
+    return peer;
+}
+
+void peer_close(struct peer *peer, const char *cause)
+{
+    list_remove(&peer->retirement);
+    link_close(peer->link, cause);
+    free(peer->address);
+    free(peer);
+}
+
+/* ---- What a name's peers add up to */
+
+/* One that can take messages, on another node if there is a choice; or NULL. */
+static const struct peer *find_live(const struct cluster_node *node)
+{
+    const struct peer *local = NULL;
+    for (size_t i = 0; i < node->peer_count; i++) {
+        if (peer_is_up(node->peers[i]))
+            return node->peers[i];
+        if (node->peers[i]->local)
+            local = node->peers[i];
+    }
+    return local;
+}
+
+void peer_review(struct cluster_node *node, const char *cause)
+{
+    const struct peer *live = find_live(node);
+    bool in_doubt = false, has_waiting = false;
+    pthread_mutex_lock(&node->lock);
+    for (size_t i = 0; i < node->peer_count; i++) {
+        const struct peer *peer = node->peers[i];
+        if (peer_state(peer) != LINK_WAITING)
+            continue;
+        if (live && !atomic_load(&peer->untried))
+            cluster_node_hand_over(peer, live);
+        has_waiting = true;
+        in_doubt |= peer->probing;
+    }
+    pthread_mutex_unlock(&node->lock);
+    lane_update(&node->lane, in_doubt, has_waiting);
+    cluster_node_set_up(node, live && !live->local, cause);
+}
+
+static void end_probe(struct peer *peer)
+{
+    peer->probing = false;
+    atomic_store(&peer->untried, false);
+}
+
+static void fail_probe(struct peer *peer, const char *cause)
+{
+    bool was_first = atomic_load(&peer->untried);
+    end_probe(peer);
+    peer_review(peer->node, cause);
+    if (was_first && map_get_text(&dead_addresses, peer->address, strlen(peer->address)))
+        link_fail(peer->link, cause);
+}
+
+static void end_doubt(uv_timer_t *timer)
+{
+    struct cluster_node *node = CONTAINER_OF(timer, struct cluster_node, doubt_timer);
+    for (size_t i = 0; i < node->peer_count; i++) {
+        if (node->peers[i]->probing)
+            fail_probe(node->peers[i], "it does not answer");
+    }
+}
+
+/* Before a link begins to wait for a dial, so that no sender finds it waiting and not in doubt. */
+static void begin_probe(struct peer *peer)
+{
+    peer->probing = true;
+    lane_update(&peer->node->lane, true, true);
+    uv_timer_start(&peer->node->doubt_timer, end_doubt, DOUBT_MS, 0);
+}
+
+void peer_dial(struct peer *peer)
+{
+    begin_probe(peer);
+    link_dial(peer->link, peer->address);
+}
+
+void peer_retry(struct peer *peer)
+{
+    if (!peer->address || peer_state(peer) == LINK_UP)
+        return;
+    begin_probe(peer);
+    link_retry(peer->link);
+}
+
+/* A node has begun to listen, and its first request may well be answered with a call to it. */
+static void probe_all(void)
+{
+    for (struct cluster_node *node = cluster_node_newest(); node; node = node->older) {
+        for (size_t i = 0; node->started && i < node->peer_count; i++)
+            peer_retry(node->peers[i]);
+    }
+}
+
+/* ---- The link's events. A hello has data, and a control frame comes, from a node that listens. */
+
+void peer_announce_listener(const char *name)
+{
+    link_group_introduce(group, 0, name, strlen(name));
+    LIST_EACH (link, &sessions)
+        link_control(CONTAINER_OF(link, struct peer, session)->link, name, strlen(name));
+}
+
+static struct link *on_accept(void *context, const struct link_hello *hello, struct error *err)
+{
+    char label[CLUSTER_NAME_MAX + 8] = "a cluster peer";
+    if (hello->size > 0) {
+        snprintf(label, sizeof label, "node %s", hello->data);
+        probe_all();
+    }
+    return open_peer(label)->link;
+}
+
+static int on_approve(void *context, struct link *link, const struct link_hello *hello,
+                      struct error *err)
+{
+    struct peer *peer = link_user(link);
+    if (hello->incarnation != node_incarnation() || !peer_is_named(peer))
+        return 0;
+    pthread_mutex_lock(&peer->node->lock);
+    peer->local = true;
+    cluster_node_hand_over(peer, peer);
+    pthread_mutex_unlock(&peer->node->lock);
+    end_probe(peer);
+    link_dial(link, NULL);
+    link_fail(link, "it is this node");
+    peer_review(peer->node, NULL);
+    return fail(err, "it is this node");
+}
+
+static void on_control(void *context, struct link *link, const void *bytes, size_t size)
+{
+    probe_all();
+}
+
+static void on_up(void *context, struct link *link, const struct link_hello *hello)
+{
+    struct peer *peer = link_user(link);
+    list_append(&sessions, &peer->session);
+    end_probe(peer);
+    if (peer->node) {
+        map_remove_text(&dead_addresses, peer->address, strlen(peer->address));
+        peer_review(peer->node, NULL);
+    }
+}
+
+static void on_down(void *context, struct link *link, const char *cause)
+{
+    struct peer *peer = link_user(link);
+    list_remove(&peer->session);
+    end_probe(peer);
+    if (peer->caller)
+        caller_free(peer->caller);
+    peer->caller = NULL;
+    if (peer->address && !peer->local)
+        map_put_text(&dead_addresses, peer->address, strlen(peer->address), &dead_addresses);
+
+    if (!peer_is_named(peer))
+        peer_close(peer, cause);
+    else if (peer->node->started)
+        peer_review(peer->node, cause);
+}
+
+static void on_refused(void *context, struct link *link, enum link_refusal why, const char *cause)
+{
+    struct peer *peer = link_user(link);
+    if (peer->probing)
+        fail_probe(peer, cause);
+}
+
+static uint32_t on_resolve(void *context, struct link *link, const char *name, size_t size)
+{
+    return registry_resolve(name, size);
+}
+
+static enum send_result on_receive(void *context, struct link *link, uint32_t destination,
+                                   struct message *message)
+{
+    struct peer *peer = link_user(link);
+    if (UNLIKELY(!peer->caller) && !(peer->caller = caller_new(link))) {
+        if (message_is_reply(message))
+            return route_send(NULL, destination, message);
+        message_free(message);
+        return SEND_FULL;
+    }
+    return caller_receive(peer->caller, destination, message);
+}
+
+void peer_init(struct link_hub *hub)
+{
+    static const struct link_events events = {
+        .accept = on_accept,
+        .approve = on_approve,
+        .up = on_up,
+        .down = on_down,
+        .refused = on_refused,
+        .control = on_control,
+        .resolve = on_resolve,
+        .receive = on_receive,
+    };
+    group = link_group_new(hub, "cluster", &events, NULL);
+}

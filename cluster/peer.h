@@ -1,0 +1,63 @@
+/* Cluster's end of each link: one for each address of a name, and one for each node that has
+ * dialled in. On the loop, unless a function says otherwise. */
+#ifndef CLUSTER_PEER_H
+#define CLUSTER_PEER_H
+#include "harbor/link/link.h"
+#include "node/base/list.h"
+
+struct cluster_node;
+
+struct peer {
+    /* Constant. */
+    struct link *link;
+    struct cluster_node *node; /* NULL for one that dialled in */
+    char *address;             /* NULL for that too, and for a name that has none */
+
+    atomic_bool untried; /* its first dial has not ended; senders read this */
+    bool local;          /* the address is this node's own; under the name's lock */
+    bool probing;        /* a dial is under way that may be about to succeed */
+    struct caller *caller;
+    struct list session;    /* linked while it is up */
+    struct list retirement; /* linked once its name has moved on */
+};
+
+/* On the loop, or under the name's lock. */
+static inline enum link_state peer_state(const struct peer *peer)
+{
+    return peer->local ? LINK_UP : link_state(peer->link);
+}
+
+static inline bool peer_is_up(const struct peer *peer)
+{
+    return !list_is_empty(&peer->session);
+}
+
+static inline bool peer_is_named(const struct peer *peer)
+{
+    return peer->node && list_is_empty(&peer->retirement);
+}
+
+/* Once, before the rest. */
+void peer_init(struct link_hub *hub);
+
+/* Any thread. */
+struct link_group *peer_group(void);
+struct peer *peer_new(struct cluster_node *node, const char *address);
+
+/* For a peer that is not up, and that no sender can choose. */
+void peer_close(struct peer *peer, const char *cause);
+
+/* For the peers of a started name. A retry makes messages wait for one dial, if it is down. */
+void peer_dial(struct peer *peer);
+void peer_retry(struct peer *peer);
+
+/* After any change to a started name's peers. `cause` is why it is down, if it now is. */
+void peer_review(struct cluster_node *node, const char *cause);
+
+/* Tells peers, now and later, that this node can be dialled. `name` is for their logs. */
+void peer_announce_listener(const char *name);
+
+/* The peers that are up, linked by `session`. */
+struct list *peer_sessions(void);
+
+#endif
