@@ -1,5 +1,6 @@
 # `make help` lists the targets and the variables.
 
+.DEFAULT_GOAL := all
 comma := ,
 first_package = $(firstword $(foreach name,$1,$(shell pkg-config --exists $(name) 2>/dev/null && echo $(name))))
 
@@ -22,10 +23,14 @@ PROJECT_CFLAGS := -std=c11 -D_GNU_SOURCE -I. -pthread -fno-plt -Wall -Wextra -Ws
 	$(patsubst -I%,-isystem %,$(shell pkg-config --cflags $(LUA) $(PACKAGES) 2>/dev/null))
 
 # Calls into a static Lua are faster. All of it is linked, because C modules may use any part.
-ifeq ($(shell $(CC) -print-file-name=lib$(LUA).a 2>/dev/null),lib$(LUA).a)
+STATIC_LUA := $(shell $(CC) -print-file-name=lib$(LUA).a 2>/dev/null)
+ifeq ($(STATIC_LUA),lib$(LUA).a)
 LUA_LIBS := $(shell pkg-config --libs $(LUA) 2>/dev/null)
 else
-LUA_LIBS := -Wl,--whole-archive -l:lib$(LUA).a -Wl,--no-whole-archive
+# node/shared/modules.c stands in for these, so that C modules can read shared tables.
+RENAMES := $(foreach name,lua_next lua_rawget lua_rawgeti lua_rawlen,$(name)=stock_$(name))
+LUA_LIBS := -Wl,--whole-archive $(BUILD)/lua.a -Wl,--no-whole-archive
+$(BUILD)/skyharbor $(BUILD)/runtime.a: | $(BUILD)/lua.a
 endif
 LIBS := $(LUA_LIBS) $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
@@ -139,9 +144,12 @@ endif
 $(BUILD)/skyharbor: $(OBJECTS) node/exports.list
 	$(Q)$(COMPILE) $(LDFLAGS) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
 
+$(BUILD)/lua.a: $(STATIC_LUA) $(BUILD)/flags
+	$(Q)objcopy $(RENAMES:%=--redefine-sym %) $< $@
+
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)
-	$(Q)$(COMPILE) -MMD -MP -c -o $@ $<
+	$(Q)$(COMPILE) $(RENAMES:%=-D%) -MMD -MP -c -o $@ $<
 
 # Its .incbin lines are hidden from LTO and from compiler caches, which would miss an edited file.
 $(BUILD)/obj/builtins.o: scripts/builtins.sh $(SOURCES) $(EMBEDDED) $(BUILD)/flags $(BUILD)/inputs
