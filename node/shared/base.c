@@ -27,6 +27,14 @@ static int base_getmetatable(lua_State *L)
     return 1;
 }
 
+/* The upvalue is Lua's own, which has none and so can run in this frame. */
+static int base_collectgarbage(lua_State *L)
+{
+    if (strcmp(luaL_optstring(L, 1, "collect"), "collect") == 0)
+        shared_cool(L);
+    return lua_tocfunction(L, lua_upvalueindex(1))(L);
+}
+
 void shared_open_base(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"next", proxy_lua_next},
@@ -36,5 +44,8 @@ void shared_open_base(lua_State *L)
                                          {NULL, NULL}};
     lua_pushglobaltable(L);
     luaL_setfuncs(L, functions, 0);
+    lua_getfield(L, -1, "collectgarbage");
+    lua_pushcclosure(L, base_collectgarbage, 1);
+    lua_setfield(L, -2, "collectgarbage");
     lua_pop(L, 1);
 }

@@ -1,7 +1,7 @@
 /* Reading through a proxy.
  *
  * A proxy starts cold: it is two raw fields, and every read is a call of C that looks in the
- * snapshot. A small table that is read often turns hot: it gets a metatable of its own whose
+ * snapshot. A table that is read often turns hot: it gets a metatable of its own whose
  * `__index` is a cache, so that the VM finds its fields without leaving Lua. The cache is weak, and
  * goes with the proxy, so what a reader has stopped using is collected either way. */
 #include "node/shared/proxy.h"
@@ -9,11 +9,15 @@
 #include "node/codec/format.h"
 
 enum {
-    /* One cold read in this many turns its table hot, which needs no count in each proxy. */
-    HEAT_ODDS = 32,
-    MOST_CACHED_ENTRIES = 64,
+    /* A cold read turns its table hot by chance, which needs no count in each proxy. The odds
+     * against are this many to one, and more for each entry. */
+    HEAT_ODDS = 24,
+    HEAT_ODDS_PER_ENTRY = 4,
+    SMALL_TABLE = 64,
+    PRESIZED_POSITIONS = 8,
+    PRESIZED_PAIRS = 4,
     LONGEST_CACHED_STRING = 1024,
-    SLOTS_TO_READ = 12,
+    SLOTS_TO_READ = 16,
 };
 
 #define VIEW_UPVALUE lua_upvalueindex(1)
@@ -257,34 +261,39 @@ static int fill_cache(lua_State *L)
     return 1;
 }
 
-static void turn_hot(lua_State *L, const struct place *place)
+void proxy_turn_hot(lua_State *L, int view_index, uint32_t number)
 {
-    lua_createtable(L, (int)place->table->positions, (int)MIN_OF(place->table->pairs + 1, 4));
-    lua_pushinteger(L, place->number);
+    const struct snapshot_table table = *place_in(L, view_index, number).table;
+    lua_createtable(L, (int)MIN_OF(table.positions, PRESIZED_POSITIONS),
+                    (int)MIN_OF(table.pairs + 1, PRESIZED_PAIRS));
+    lua_pushinteger(L, number);
     lua_rawsetp(L, -2, &proxy_table_key);
-    if (lua_getiuservalue(L, VIEW_UPVALUE, VIEW_CACHE_METATABLE) == LUA_TNIL) {
+    if (lua_getiuservalue(L, view_index, VIEW_CACHE_METATABLE) == LUA_TNIL) {
         lua_createtable(L, 0, 2);
         lua_pushliteral(L, "v");
         lua_setfield(L, -2, "__mode");
-        lua_pushvalue(L, VIEW_UPVALUE);
+        lua_pushvalue(L, view_index);
         lua_pushcclosure(L, fill_cache, 1);
         lua_setfield(L, -2, "__index");
         lua_copy(L, -1, -2);
-        lua_setiuservalue(L, VIEW_UPVALUE, VIEW_CACHE_METATABLE);
+        lua_setiuservalue(L, view_index, VIEW_CACHE_METATABLE);
     }
     lua_setmetatable(L, -2);
-    make_metatable(L, VIEW_UPVALUE, place->table->length > 0);
-    lua_setmetatable(L, 1);
+    make_metatable(L, view_index, table.length > 0);
+    lua_setmetatable(L, -2);
 }
 
 static int read_cold(lua_State *L)
 {
     struct place place = place_of_self(L);
-    if (snapshot_entries(place.table) <= MOST_CACHED_ENTRIES) {
-        struct view *view = lua_touserdata(L, VIEW_UPVALUE);
-        view->dice = view->dice * 1664525 + 1013904223;
-        if (UNLIKELY(view->dice < UINT32_MAX / HEAT_ODDS))
-            turn_hot(L, &place);
+    struct view *view = lua_touserdata(L, VIEW_UPVALUE);
+    uint64_t odds = HEAT_ODDS + (uint64_t)HEAT_ODDS_PER_ENTRY * snapshot_entries(place.table);
+    view->dice = view->dice * 1664525 + 1013904223;
+    if (UNLIKELY(view->dice * odds <= UINT32_MAX)) {
+        lua_pushvalue(L, 1);
+        proxy_turn_hot(L, VIEW_UPVALUE, place.number);
+        if (snapshot_entries(place.table) > SMALL_TABLE)
+            warmth_keep(L, VIEW_UPVALUE);
     }
     fetch_value(L, &place, find_entry(L, &place, 2));
     return 1;

@@ -13,7 +13,8 @@ enum view_part {
     VIEW_MAP_METATABLE,
     VIEW_LIST_METATABLE,
     VIEW_CACHE_METATABLE,
-    VIEW_PARTS = VIEW_CACHE_METATABLE
+    VIEW_KEPT, /* a list of proxies: see warmth.c */
+    VIEW_PARTS = VIEW_KEPT
 };
 
 /* Its address is the key of a proxy's raw field with its table's number. */
@@ -24,6 +25,14 @@ void view_fetch_table(lua_State *L, int index, uint32_t table);
 
 /* Pushes the metatable that a view's proxies share until they are read often. */
 void proxy_push_metatable(lua_State *L, int view_index, bool is_list);
+
+/* Gives the proxy on top a cache, and leaves it there. */
+void proxy_turn_hot(lua_State *L, int view_index, uint32_t number);
+
+/* These take a view's absolute or upvalue index, and leave the proxy that is on top. The first is
+ * for a new one. The second keeps it for a while, and then leaves it cold. */
+void warmth_count(lua_State *L, int index, uint32_t table);
+void warmth_keep(lua_State *L, int index);
 
 /* Pushes a table whose keys and values are weak. */
 void view_push_weak_table(lua_State *L);

@@ -127,6 +127,7 @@ void view_fetch_table(lua_State *L, int index, uint32_t table)
     int page = lua_gettop(L) - 1;
     lua_createtable(L, 0, 2);
     attach(L, index, table, page);
+    warmth_count(L, index, table);
 }
 
 void view_push_table(lua_State *L, int index, uint32_t table)

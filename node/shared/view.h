@@ -10,11 +10,18 @@
 
 #include <lauxlib.h>
 
+/* For warmth.c. */
+struct warmth {
+    uint32_t made, repeats; /* proxies, and those among them that were sampled before */
+    uint32_t samples[16];
+};
+
 struct view {
     const void *magic;
     struct snapshot *snapshot; /* NULL while it is closed */
     bool is_frozen;            /* its tables may go by reference in messages */
     uint32_t dice;
+    struct warmth warmth;
 };
 
 /* Pushes a closed view. It takes over the reference that the caller then puts in `snapshot`. */
@@ -55,8 +62,12 @@ lua_Unsigned proxy_rawlen(lua_State *L, int index);
 /* `next`, made of proxy_next(). */
 int proxy_lua_next(lua_State *L);
 
+/* Lets go of the proxies that are kept only for speed, as before a collection that was asked for.
+ */
+void shared_cool(lua_State *L);
+
 /* Gives a new state a `next`, `rawget`, `rawlen` and `getmetatable` to which a proxy is a plain
- * table. The state has its standard libraries. */
+ * table, and a `collectgarbage` that begins with shared_cool(). It has its standard libraries. */
 void shared_open_base(lua_State *L);
 
 #endif

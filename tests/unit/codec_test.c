@@ -246,7 +246,8 @@ static void public_vectors_decode_and_encode(void **state)
         "  end\n"
         "  local is_lua_type = again and not case.binary and (again:byte() ~= 0xcb or "
         "case.number)\n"
-        "  assert(not is_lua_type or listed[again] or listed['\\x80'], case.msgpack[1])\n"
+        "  local as_empty_map = again and again:gsub('\\x90$', '\\x80')\n"
+        "  assert(not is_lua_type or listed[again] or listed[as_empty_map], case.msgpack[1])\n"
         "end end\n"
         "assert(count > 200)");
 }
