@@ -68,14 +68,7 @@ end
 ---@param ... any keys
 ---@return any
 function sharedata.deepcopy(name, ...)
-    local value = follow.query(name)
-    for _, key in ipairs { ... } do
-        if type(value) ~= "table" then
-            break
-        end
-        value = value[key]
-    end
-    return core.copy(value)
+    return core.copy(follow.query(name), ...)
 end
 
 --- As `update`, on every node of the mesh, and on those that join later.

@@ -12,7 +12,7 @@
 enum catalog_space {
     CATALOG_SHAREDATA,
     CATALOG_SHARETABLE,
-    CATALOG_TRANSIT, /* on their way from one service to another */
+    CATALOG_TRANSIT, /* by serial, for one service to pass to another */
     CATALOG_SPACES
 };
 

@@ -12,6 +12,16 @@ local function heat(shared, key)
     end
 end
 
+local function walk(items, times)
+    local sum = 0
+    for _ = 1, times do
+        for id, item in ipairs(items) do
+            sum = sum + item.price + item.stats.attack - id % 97
+        end
+    end
+    return sum
+end
+
 test.case("a shared table reads like a plain one, cold and hot", function()
     sharedata.new("mixed", MIXED)
     local mixed = sharedata.query "mixed"
@@ -115,6 +125,19 @@ test.case("a deleted name is free, and held tables keep their contents", functio
     test.eq({ held.inner[1], sharedata.query("temp").inner[1] }, { "old", "new" })
 end)
 
+test.case("corelib's boxes follow the objects that a program gives them", function()
+    local corelib = require "skynet.sharedata.corelib"
+    local first, second = corelib.host.new { inner = { 1 } }, corelib.host.new { inner = { 2 } }
+    test.eq({ corelib.host.incref(first), corelib.host.decref(first) }, { 1, 0 })
+    local box = corelib.box(first)
+    local inner = box.inner
+    corelib.host.delete(first)
+    test.eq(inner[1], 1)
+    corelib.update(box, second)
+    test.eq({ inner[1], corelib.copy(second, "inner") }, { 2, { 2 } })
+    test.raises("no shared object", corelib.box, first)
+end)
+
 test.case("idle readers hold no old version", function()
     local function version(number)
         return { number = { number }, rows = tables.items(100) }
@@ -147,12 +170,23 @@ end)
 test.case("one collection after a full walk gives the memory back", function()
     sharedata.new("config", { items = tables.items(20000) })
     local items = sharedata.query("config").items
-    local before, sum = tables.heap_bytes(), 0
-    for _, item in pairs(items) do
-        sum = sum + item.price + item.stats.attack * 0
+    local before = tables.heap_bytes()
+    for _, walks in ipairs { 1, 6 } do
+        test.eq(walk(items, walks), walks * 20000 * 20001 // 2)
+        test.ok(tables.heap_bytes() < before + 64 * 1024)
     end
-    test.eq(sum, 20000 * 20001 // 2)
-    test.ok(tables.heap_bytes() < before + 64 * 1024)
+end)
+
+test.case("one walk keeps nothing, and the rows kept for a scan follow an update", function()
+    sharedata.new("items", tables.items(5000))
+    local items, before = sharedata.query "items", tables.heap_bytes()
+    collectgarbage "generational"
+    walk(items, 1)
+    test.ok(collectgarbage "count" * 1024 < before + 500000)
+    walk(items, 10)
+    local row = items[9]
+    sharedata.update("items", { [9] = { price = 0, stats = { attack = 1 } } })
+    test.eq({ row.price, row.stats.attack, items[9] == row, items[10] }, { 0, 1, true })
 end)
 
 test.case("a reader that touches 100 rows of a large table pays under 50 KB", function()

@@ -71,6 +71,11 @@ static int freeze(lua_State *L)
 
 static int copy(lua_State *L)
 {
+    for (int key = 2; key <= lua_gettop(L) && !lua_isnil(L, key) && lua_istable(L, 1); key++) {
+        lua_pushvalue(L, key);
+        lua_gettable(L, 1);
+        lua_replace(L, 1);
+    }
     uint32_t table;
     lua_settop(L, 1);
     const struct view *view = view_behind(L, 1, &table);

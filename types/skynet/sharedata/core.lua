@@ -18,10 +18,11 @@ function core.prepare(value, leaves_node) end
 ---@return T
 function core.freeze(value) end
 
----@generic T
----@param value T
----@return T
-function core.copy(value) end
+--- A plain, deep copy of the value, or of what the keys lead to in it.
+---@param value any
+---@param ... any keys
+---@return any
+function core.copy(value, ...) end
 
 --- Part of a snapshot's bytes, small enough for a message.
 ---@param view skynet.sharedata.View
