@@ -1,6 +1,6 @@
 #include "harbor/link/calls.h"
 
-#define FAILED_PER_SHARD 4096
+#define PAST_PER_SHARD 4096
 #define EARLY_MOVES_MAX 32
 
 struct early_move {
@@ -8,10 +8,21 @@ struct early_move {
     struct move move;
 };
 
+/* A call that comes back to this node and goes out again can still get news of its first trip,
+ * which looks like news of its second. After any news, such a call may be with any link. */
+enum call_state {
+    CALL_OUT,
+    CALL_OUT_AGAIN,
+    CALL_ANYWHERE,
+    CALL_RETURNED,
+    CALL_FAILED,
+};
+
 struct call {
     uint64_t key;
+    enum call_state state;
     struct call_place place;
-    struct list failed;  /* in the shard's list once it has failed */
+    struct list past;    /* unless it is in flight */
     struct buffer early; /* of struct early_move */
 };
 
@@ -23,16 +34,16 @@ static struct call_shard *lock_shard(struct calls *calls, uint64_t key)
     return shard;
 }
 
-static bool has_failed(const struct call *call)
+static bool is_in_flight(const struct call *call)
 {
-    return !list_is_empty(&call->failed);
+    return call->state < CALL_RETURNED;
 }
 
 static inline void free_call(struct call_shard *shard, struct call *call)
 {
-    if (UNLIKELY(has_failed(call))) {
-        list_remove(&call->failed);
-        shard->failed_count--;
+    if (UNLIKELY(!is_in_flight(call))) {
+        list_remove(&call->past);
+        shard->past_count--;
     }
     if (UNLIKELY(call->early.bytes))
         buffer_free(&call->early);
@@ -45,7 +56,7 @@ void calls_init(struct calls *calls)
         struct call_shard *shard = &calls->shards[i];
         *shard = (struct call_shard){0};
         pthread_mutex_init(&shard->lock, NULL);
-        list_init(&shard->failed);
+        list_init(&shard->past);
     }
 }
 
@@ -64,11 +75,13 @@ void calls_add(struct calls *calls, uint64_t key, const struct call_place *place
 {
     struct call *call = must_alloc(sizeof *call);
     *call = (struct call){.key = key, .place = *place};
-    list_init(&call->failed);
     struct call_shard *shard = lock_shard(calls, key);
     struct call *earlier = map_put(&shard->calls, key, call);
-    if (UNLIKELY(earlier))
+    if (UNLIKELY(earlier)) {
+        if (earlier->state == CALL_RETURNED)
+            call->state = CALL_OUT_AGAIN;
         free_call(shard, earlier);
+    }
     pthread_mutex_unlock(&shard->lock);
 }
 
@@ -76,7 +89,7 @@ bool calls_remove(struct calls *calls, uint64_t key)
 {
     struct call_shard *shard = lock_shard(calls, key);
     struct call *call = map_remove(&shard->calls, key);
-    bool failed = call && has_failed(call);
+    bool failed = call && call->state == CALL_FAILED;
     /* A call that went through several nodes can be answered by each of them. */
     if (UNLIKELY(failed))
         map_put(&shard->calls, key, call);
@@ -86,14 +99,31 @@ bool calls_remove(struct calls *calls, uint64_t key)
     return !failed;
 }
 
-static void mark_failed(struct call_shard *shard, struct call *call)
+static void retire(struct call_shard *shard, struct call *call, enum call_state state)
 {
-    call->place.link = NULL;
-    list_append(&shard->failed, &call->failed);
-    if (++shard->failed_count > FAILED_PER_SHARD) {
-        struct call *oldest = CONTAINER_OF(shard->failed.next, struct call, failed);
+    call->state = state;
+    list_append(&shard->past, &call->past);
+    if (++shard->past_count > PAST_PER_SHARD) {
+        struct call *oldest = CONTAINER_OF(shard->past.next, struct call, past);
         free_call(shard, map_remove(&shard->calls, oldest->key));
     }
+}
+
+bool calls_return(struct calls *calls, uint64_t key)
+{
+    struct call_shard *shard = lock_shard(calls, key);
+    struct call *call = map_get(&shard->calls, key);
+    bool failed = call && call->state == CALL_FAILED;
+    if (call && is_in_flight(call))
+        retire(shard, call, CALL_RETURNED);
+    pthread_mutex_unlock(&shard->lock);
+    return !failed;
+}
+
+static bool is_chosen(const struct call *call, const struct call_choice *choice)
+{
+    return call->state == CALL_ANYWHERE || (is_in_flight(call) && call->place.link == choice->link &&
+                                            call->place.batch <= choice->last);
 }
 
 static void fail_in_shard(struct call_shard *shard, const struct call_choice *choice,
@@ -102,7 +132,7 @@ static void fail_in_shard(struct call_shard *shard, const struct call_choice *ch
     size_t first = failed->size;
     MAP_EACH (entry, &shard->calls) {
         const struct call *call = entry->value;
-        if (call->place.link != choice->link || call->place.batch > choice->last)
+        if (!is_chosen(call, choice))
             continue;
         struct failed_call failure = {.caller = (uint32_t)(call->key >> 32),
                                       .session = (int32_t)(uint32_t)call->key,
@@ -113,7 +143,7 @@ static void fail_in_shard(struct call_shard *shard, const struct call_choice *ch
         const struct failed_call *failure = (const void *)(failed->bytes + at);
         uint64_t key = call_key(failure->caller, failure->session);
         if (failure->was_sent)
-            mark_failed(shard, map_get(&shard->calls, key));
+            retire(shard, map_get(&shard->calls, key), CALL_FAILED);
         else
             free_call(shard, map_remove(&shard->calls, key));
     }
@@ -133,9 +163,9 @@ bool calls_fail(struct calls *calls, uint64_t key)
 {
     struct call_shard *shard = lock_shard(calls, key);
     struct call *call = map_get(&shard->calls, key);
-    bool in_flight = call && !has_failed(call);
+    bool in_flight = call && is_in_flight(call);
     if (in_flight)
-        mark_failed(shard, call);
+        retire(shard, call, CALL_FAILED);
     pthread_mutex_unlock(&shard->lock);
     return in_flight;
 }
@@ -160,19 +190,24 @@ bool calls_move(struct calls *calls, const struct link *from, struct move *move,
                 struct link *(*link_of)(void *context, uint32_t node), void *context,
                 struct call_place *place)
 {
-    uint64_t key = call_key(move->caller, move->session);
-    struct call_shard *shard = lock_shard(calls, key);
-    struct call *call = map_get(&shard->calls, key);
+    struct call_shard *shard = lock_shard(calls, call_key(move->caller, move->session));
+    struct call *call = map_get(&shard->calls, call_key(move->caller, move->session));
     bool moved = false;
-    if (call && !has_failed(call)) {
-        if (call->early.size < EARLY_MOVES_MAX * sizeof(struct early_move))
-            buffer_append(&call->early, &(struct early_move){from, *move},
-                          sizeof(struct early_move));
-        while (take_early_move(call, move)) {
+    if (call && call->state == CALL_OUT) {
+        struct early_move news = {from, *move};
+        if (call->early.size < EARLY_MOVES_MAX * sizeof news)
+            buffer_append(&call->early, &news, sizeof news);
+        else
+            call->state = CALL_ANYWHERE;
+        for (; take_early_move(call, move); moved = true)
             call->place.link = link_of(context, move->node);
-            call->place.batch = 0;
-            moved = true;
-        }
+    } else if (call && is_in_flight(call)) {
+        call->state = CALL_ANYWHERE;
+        call->place.link = link_of(context, move->node);
+        moved = true;
+    }
+    if (moved) {
+        call->place.batch = 0;
         *place = call->place;
     }
     pthread_mutex_unlock(&shard->lock);
@@ -185,7 +220,7 @@ size_t calls_count(struct calls *calls)
     for (int i = 0; i < CALL_SHARDS; i++) {
         struct call_shard *shard = &calls->shards[i];
         pthread_mutex_lock(&shard->lock);
-        count += shard->calls.count - shard->failed_count;
+        count += shard->calls.count - shard->past_count;
         pthread_mutex_unlock(&shard->lock);
     }
     return count;

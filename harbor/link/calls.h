@@ -17,8 +17,8 @@
 struct call_shard {
     pthread_mutex_t lock;
     struct map calls;
-    struct list failed; /* oldest first */
-    size_t failed_count;
+    struct list past; /* calls that are no longer in flight, oldest first */
+    size_t past_count;
     char padding[CACHE_LINE];
 };
 
@@ -51,6 +51,9 @@ void calls_add(struct calls *calls, uint64_t key, const struct call_place *place
 
 /* For a reply, or a caller that has stopped waiting. False means that the call has failed. */
 bool calls_remove(struct calls *calls, uint64_t key);
+
+/* For a call that was redirected back to this node. False means that it has failed. */
+bool calls_return(struct calls *calls, uint64_t key);
 
 /* Which calls to fail: those that are with `link`, in batches up to `last`. */
 struct call_choice {

@@ -45,13 +45,14 @@ void outbox_init(struct outbox *box)
 static void unload(struct outbox_yield *cargo, struct outbox_yield *into)
 {
     into->sends += cargo->sends;
+    into->replies += cargo->replies;
     while (cargo->relays) {
         struct relay *relay = cargo->relays;
         cargo->relays = relay->next;
         relay->next = into->relays;
         into->relays = relay;
     }
-    cargo->sends = 0;
+    cargo->sends = cargo->replies = 0;
 }
 
 static void free_stream(struct stream *stream, struct outbox_yield *yield)
@@ -128,7 +129,10 @@ static inline struct parcel *open_batch(struct outbox *box)
 static inline void load(struct outbox_yield *cargo, const struct envelope *envelope,
                         struct relay *relay)
 {
-    cargo->sends += envelope->type < ENVELOPE_CALL && !envelope_is_reply(envelope);
+    if (envelope_is_reply(envelope))
+        cargo->replies++;
+    else if (envelope->type < ENVELOPE_CALL)
+        cargo->sends++;
     if (relay) {
         relay->next = cargo->relays;
         cargo->relays = relay;
@@ -150,6 +154,7 @@ void outbox_add_frame(struct outbox *box, const struct frame *frame)
     struct parcel *batch = open_batch(box);
     size_t before = batch->frames.size;
     frame_write(&batch->frames, frame);
+    batch->cargo.replies += frame->kind == FRAME_MOVED || frame->kind == FRAME_LOST;
     box->backlog[LANE_SMALL] += batch->frames.size - before;
 }
 

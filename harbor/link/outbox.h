@@ -56,6 +56,7 @@ struct outbox {
 /* What outbox_clear() or outbox_acknowledge() took out. The caller frees the relays. */
 struct outbox_yield {
     uint64_t sends;
+    uint64_t replies; /* and other news of the peer's calls */
     struct relay *relays;
 };
 

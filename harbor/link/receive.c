@@ -64,7 +64,7 @@ static inline bool settle_calls(struct link *link, const struct arrival *arrival
     /* One of this node's own calls has been redirected back here. */
     if (envelope->type & ENVELOPE_CALL && UNLIKELY(handle_node(envelope->source) == group->node) &&
         group_is_mesh(group))
-        return calls_remove(&group->calls, call_key(envelope->source, envelope->session));
+        return calls_return(&group->calls, call_key(envelope->source, envelope->session));
     return true;
 }
 

@@ -156,12 +156,13 @@ bool link_control(struct link *link, const void *bytes, size_t size)
 
 void send_frame(struct link *link, const struct frame *frame)
 {
-    if (!link_is_up(link))
-        return;
-    if (link->carrier)
-        link = link->carrier;
+    assert(!link->carrier);
     pthread_mutex_lock(&link->lock);
-    outbox_add_frame(&link->outbox, frame);
-    write_later(link);
+    if (link->state == LINK_DOWN) {
+        link->replies_lost_to = ANYONE;
+    } else {
+        outbox_add_frame(&link->outbox, frame);
+        write_later(link);
+    }
     pthread_mutex_unlock(&link->lock);
 }

@@ -150,6 +150,9 @@ static uint64_t shut(struct link *link, const char *cause, struct outbox_yield *
     free(link->cause);
     link->cause = copy;
     outbox_clear(&link->outbox, lost);
+    /* They may have been meant for a later life of the peer than the session's. */
+    if (lost->replies > 0 || lost->relays)
+        link->replies_lost_to = ANYONE;
     link->received = link->acknowledged = link->peer_stamp_us = 0;
     link->unacknowledged_bytes = 0;
     link->stalled = link->silent = false;

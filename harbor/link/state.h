@@ -240,7 +240,7 @@ uint64_t dial_tick(struct link *link, uint64_t now_ns);
 void send_queue(struct link *link, const struct envelope *envelope, struct message *message);
 /* Any thread. As link_send(), for a message that has been accepted and so has no limit. */
 void send_accepted(struct link *link, const struct envelope *envelope, struct message *message);
-/* Does nothing unless the link is up. */
+/* While the link waits, the frame does so in the outbox. */
 void send_frame(struct link *link, const struct frame *frame);
 
 /* write.c */
