@@ -6,3 +6,5 @@ exclude_files = { "build" }
 
 -- Stubs name their arguments and use none.
 files["types"] = { unused_args = false }
+-- Tests hold programs and expected output in strings.
+files["tests"] = { max_line_length = 120 }

@@ -81,7 +81,8 @@ test: ## Run the C and Lua tests.
 bench: all ## Run the benchmarks.
 	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/bench/*.lua) $(TEST_OPTIONS)
 
-chaos: all ## Kill, freeze and partition a mesh under load.
+chaos: all ## Kill, freeze and partition a mesh under load. Needs root.
+	@scripts/dependencies.sh test chaos
 	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/chaos/*.lua) $(TEST_OPTIONS)
 
 fuzz: ## Run each fuzzer for FUZZ_SECONDS. Needs clang.

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs the system packages that are missing for the purposes named: build, test, lint.
+# Installs the system packages that are missing for the purposes named, by default "build".
 set -euo pipefail
 
 packages_for() {
@@ -9,12 +9,11 @@ packages_for() {
             libmimalloc-dev libsqlite3-dev libssl-dev libcurl4-openssl-dev libjansson-dev
         ;;
     test) echo libcmocka-dev curl openssl etcd-server lua-cjson lua-lpeg ;;
-    lint)
-        echo clang clang-format clang-tidy libclang-rt-dev lua-check shellcheck git dpkg-dev \
-            iproute2
-        ;;
+    chaos) echo iproute2 nftables ;;
+    lint) echo clang clang-format clang-tidy libclang-rt-dev lua-check shellcheck ;;
+    package) echo git dpkg-dev ;;
     *)
-        echo "usage: $0 [build] [test] [lint]" >&2
+        echo "usage: $0 [build|test|chaos|lint|package]..." >&2
         return 2
         ;;
     esac
