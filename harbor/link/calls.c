@@ -122,8 +122,9 @@ bool calls_return(struct calls *calls, uint64_t key)
 
 static bool is_chosen(const struct call *call, const struct call_choice *choice)
 {
-    return call->state == CALL_ANYWHERE || (is_in_flight(call) && call->place.link == choice->link &&
-                                            call->place.batch <= choice->last);
+    return call->state == CALL_ANYWHERE ||
+           (is_in_flight(call) && call->place.link == choice->link &&
+            call->place.batch <= choice->last);
 }
 
 static void fail_in_shard(struct call_shard *shard, const struct call_choice *choice,

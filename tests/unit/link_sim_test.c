@@ -12,7 +12,6 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#define fail cmocka_fail
 #include <cmocka.h>
 
 #define NODES 3
