@@ -27,6 +27,15 @@ void *must_zalloc(size_t size)
     return block;
 }
 
+void *must_zalloc_lines(size_t size)
+{
+    size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    void *block = aligned_alloc(CACHE_LINE, size);
+    if (!block)
+        out_of_memory(size);
+    return memset(block, 0, size);
+}
+
 void *must_realloc(void *block, size_t size)
 {
     assert(size > 0);

@@ -2,6 +2,7 @@
 #ifndef NODE_BASE_BASE_H
 #define NODE_BASE_BASE_H
 #include <assert.h>
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -15,6 +16,11 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define CACHE_LINE 64
+
+/* For atomics that order nothing else: figures, hints, and fields with a single writer. */
+#define RELAXED_LOAD(object) atomic_load_explicit(object, memory_order_relaxed)
+#define RELAXED_STORE(object, value) atomic_store_explicit(object, value, memory_order_relaxed)
+#define SOLE_WRITER_ADD(object, amount) RELAXED_STORE(object, RELAXED_LOAD(object) + (amount))
 
 /* Why something failed, in words for the user. */
 struct error {
@@ -36,6 +42,8 @@ static inline void *must_alloc(size_t size)
     return block;
 }
 void *must_zalloc(size_t size);
+/* Zeroed, and starting on a cache line. */
+void *must_zalloc_lines(size_t size);
 void *must_realloc(void *block, size_t size);
 /* The copy has a terminator after its `size` bytes. */
 char *must_copy(const void *bytes, size_t size);

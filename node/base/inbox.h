@@ -60,4 +60,11 @@ static inline bool inbox_sleep(struct inbox *inbox)
     return atomic_compare_exchange_strong(&inbox->newest, &empty, INBOX_ASLEEP);
 }
 
+/* For a consumer that can wake by itself, and stays the consumer while it sleeps. */
+static inline void inbox_wake(struct inbox *inbox)
+{
+    struct inbox_item *asleep = INBOX_ASLEEP;
+    atomic_compare_exchange_strong(&inbox->newest, &asleep, NULL);
+}
+
 #endif

@@ -8,8 +8,8 @@
 struct task {
     void (*run)(struct task *task);
     struct task *next; /* the scheduler's */
-    /* The owner's forecasts, which may stay 0: how long a run takes, and how much of that comes
-     * after it first wakes another task. */
+    /* Forecasts, which may stay 0: how long a run takes, and how much of that comes after it
+     * first wakes another task. */
     uint32_t cost_ns, tail_ns;
 };
 
@@ -20,5 +20,19 @@ void task_wake(struct task *task);
 /* Any thread. From a worker, the task runs after all that is queued there, which is the time to
  * write a batch. If that worker gets stuck, another takes the task. */
 void task_defer(struct task *task);
+
+/* ---- For the task that this thread is running */
+
+/* Tells the watchdog, and scheduler_signal(), whom the task now works for. */
+void task_set_label(uint32_t label);
+/* The time since the run began or this was last called. */
+uint64_t task_lap_ns(void);
+/* When the run began or task_lap_ns() was last called, on clock_now_ns(). */
+uint64_t task_lap_began_ns(void);
+/* Whether the run should make way for others: by the clock, or as of the last lap. */
+bool task_is_overdue(void);
+bool task_was_overdue(void);
+/* Updates the task's forecasts from this run, up to its last lap. */
+void task_learn(struct task *task);
 
 #endif

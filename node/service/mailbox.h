@@ -8,10 +8,12 @@
 #define MAILBOX_UNIT 64
 
 struct mailbox {
+    /* Written by senders. */
     struct inbox inbox;
-    _Atomic uint64_t load_in;  /* by senders */
-    _Atomic uint64_t load_out; /* by the consumer */
-    struct inbox_item *taken;  /* the consumer's */
+    _Atomic uint64_t load_in;
+    /* Written by the consumer. Its owner puts a cache line's end between the two pairs. */
+    _Atomic uint64_t load_out;
+    struct inbox_item *taken;
 };
 
 static inline uint64_t mailbox_load_of(const struct message *message)
@@ -42,17 +44,25 @@ static inline size_t mailbox_length(const struct mailbox *mailbox)
     return mailbox_load_count(mailbox_load(mailbox));
 }
 
+/* Any thread, before mailbox_push(). Counts a message in, and returns true about once in 64
+ * messages or 64 KiB: often enough to look at the load, which costs the consumer a cache miss. */
+static inline bool mailbox_admit(struct mailbox *mailbox, const struct message *message)
+{
+    uint64_t load = mailbox_load_of(message);
+    uint64_t before = atomic_fetch_add_explicit(&mailbox->load_in, load, memory_order_relaxed);
+    return (before ^ (before + load)) & ~(UINT64_C(63) << 32 | 1023);
+}
+
 /* Any thread. True means that the service was asleep, and is the caller's to wake. */
 static inline bool mailbox_push(struct mailbox *mailbox, struct message *message)
 {
-    atomic_fetch_add_explicit(&mailbox->load_in, mailbox_load_of(message), memory_order_relaxed);
     return inbox_push(&mailbox->inbox, &message->link);
 }
 
 /* Consumer. Puts a message ahead of all others. */
 static inline void mailbox_push_front(struct mailbox *mailbox, struct message *message)
 {
-    atomic_fetch_add_explicit(&mailbox->load_in, mailbox_load_of(message), memory_order_relaxed);
+    SOLE_WRITER_ADD(&mailbox->load_out, -mailbox_load_of(message));
     message->link.next = mailbox->taken;
     mailbox->taken = &message->link;
 }
@@ -68,6 +78,12 @@ static inline struct message *mailbox_pop(struct mailbox *mailbox)
     uint64_t out = atomic_load_explicit(&mailbox->load_out, memory_order_relaxed);
     atomic_store_explicit(&mailbox->load_out, out + mailbox_load_of(message), memory_order_release);
     return message;
+}
+
+/* Consumer. */
+static inline bool mailbox_is_empty(const struct mailbox *mailbox)
+{
+    return !mailbox->taken && inbox_is_empty(&mailbox->inbox);
 }
 
 /* Consumer. False means that there are messages, and it stays awake. */

@@ -1,0 +1,47 @@
+#include "node/base/clock.h"
+
+#include <stdatomic.h>
+#include <time.h>
+
+static uint64_t start_time;
+/* Added to the monotonic clock, modulo 2^64, it gives the programs' time. */
+static _Atomic uint64_t program_offset_ns;
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec now;
+    clock_gettime(clock, &now);
+    return (uint64_t)now.tv_sec * NS_PER_S + (uint64_t)now.tv_nsec;
+}
+
+void clock_init(void)
+{
+    uint64_t wall_ns = read_clock(CLOCK_REALTIME);
+    start_time = wall_ns / NS_PER_S;
+    program_offset_ns = wall_ns % NS_PER_S - clock_now_ns();
+}
+
+uint64_t clock_now_ns(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
+}
+
+uint64_t clock_program_ns(void)
+{
+    return clock_now_ns() + atomic_load_explicit(&program_offset_ns, memory_order_relaxed);
+}
+
+void clock_skip(uint64_t ns)
+{
+    program_offset_ns += ns;
+}
+
+uint64_t clock_start_time(void)
+{
+    return start_time;
+}
+
+uint64_t clock_thread_cpu_ns(void)
+{
+    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+}

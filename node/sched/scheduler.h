@@ -1,0 +1,29 @@
+/* The threads that run tasks. worker.c says how. */
+#ifndef NODE_SCHED_SCHEDULER_H
+#define NODE_SCHED_SCHEDULER_H
+#include "node/base/base.h"
+
+#define SCHEDULER_MAX_WORKERS 1024
+
+struct scheduler_options {
+    unsigned cores;    /* workers that run at once while none is held up */
+    unsigned threads;  /* at least `cores`: up to this many, a held-up worker is replaced sooner */
+    bool virtual_time; /* skip ahead to the next alarm whenever there is nothing to do */
+    /* On the watchdog, every few milliseconds while a task has been running for `held_ns`.
+     * True asks for `signalled`, which comes only if the worker is computing: a signal could cut
+     * a blocking call short. */
+    bool (*overrun)(uint32_t label, uint64_t held_ns);
+    /* In a signal handler on a worker. */
+    void (*signalled)(void);
+};
+
+/* Once, on the main thread. Starts the workers, the loop and the watchdog, which never end. */
+void scheduler_start(const struct scheduler_options *options);
+
+/* Any thread. Has `signalled` called on the worker whose task has this label, if there is one. */
+void scheduler_signal(uint32_t label);
+
+/* Any thread. When the run of the task with this label began, on clock_now_ns(), or 0. */
+uint64_t scheduler_running_since(uint32_t label);
+
+#endif
