@@ -32,6 +32,15 @@ void node_at_stop(enum stop_phase phase, void (*step)(uint64_t deadline_ns));
 /* Any thread. These return at once, and the first to be called decides the exit status. */
 void node_stop(int status);
 void node_abort(int status);
+/* Any thread. Whether a stop has become an abort, so that a step need wait no longer. */
+bool node_is_aborting(void);
+
+/* A worker, for os.exit. As node_abort(), but it blocks for good and no service is released. */
+_Noreturn void node_exit(int status);
+
+/* For commands that run other nodes. From now on SIGINT, SIGTERM and SIGHUP only call `trapped`, on
+ * the loop. */
+void node_trap_signals(void (*trapped)(int number));
 
 /* Any thread. Prints "skyharbor: CAUSE" as one line on stderr, and aborts with status 1. */
 void node_fail(const char *format, ...) PRINTF_LIKE(1);

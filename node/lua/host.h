@@ -58,6 +58,12 @@ int host_pause(lua_State *L, int results);
  * timeout. Those that come later, or after the fiber was killed, are ignored. */
 int32_t host_wait_begin(lua_State *L, uint64_t timeout_ns);
 
+/* Whether host_wait_begin() would succeed. */
+bool host_can_wait(lua_State *L);
+
+/* Between host_wait_begin() and host_wait(): lets skynet.wakeup(coroutine) end this wait. */
+void host_allow_wakeup(lua_State *L);
+
 enum wait_outcome {
     WAIT_REPLIED,
     WAIT_FAILED,
@@ -100,6 +106,10 @@ void host_run(struct host *host, lua_CFunction body, void *argument);
 
 /* Calls the function below the top `arguments` values, and returns its results. */
 int host_tail_call(lua_State *L, int arguments);
+
+/* Whether a fiber has stopped inside a send. An errand that runs Lua code more than once must stop
+ * when it has, and go on in a later errand. */
+bool host_is_paused(const struct host *host);
 
 /* From an errand, after host_wake(): runs the fibers that are due. */
 void host_run_ready(struct host *host);

@@ -74,7 +74,7 @@ uint64_t alarms_plan_block_ms(void)
         return UINT64_MAX;
     uint64_t now_ns = clock_program_ns();
     uint64_t block_ms = first_ns > now_ns ? (first_ns - now_ns + NS_PER_MS - 1) / NS_PER_MS : 0;
-    return scheduler.options.virtual_time ? MIN_OF(block_ms, QUIET_MS) : block_ms;
+    return scheduler.virtual_time ? MIN_OF(block_ms, QUIET_MS) : block_ms;
 }
 
 void alarms_note_idle(bool idle)

@@ -120,7 +120,7 @@ static void rest_in_loop(struct worker *worker)
 {
     loop_turn(may_block, worker);
     scheduler.loop_blocked = false;
-    if (scheduler.options.virtual_time)
+    if (scheduler.virtual_time)
         alarms_note_idle(!worker_has_tasks(worker) && all_others_are_parked() &&
                          !work_is_waiting());
     loop_release();

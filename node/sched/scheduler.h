@@ -6,9 +6,8 @@
 #define SCHEDULER_MAX_WORKERS 1024
 
 struct scheduler_options {
-    unsigned cores;    /* workers that run at once while none is held up */
-    unsigned threads;  /* at least `cores`: up to this many, a held-up worker is replaced sooner */
-    bool virtual_time; /* skip ahead to the next alarm whenever there is nothing to do */
+    unsigned cores;   /* workers that run at once while none is held up */
+    unsigned threads; /* at least `cores`: up to this many, a held-up worker is replaced sooner */
     /* On the watchdog, every few milliseconds while a task has been running for `held_ns`.
      * True asks for `signalled`, which comes only if the worker is computing: a signal could cut
      * a blocking call short. */
@@ -19,6 +18,10 @@ struct scheduler_options {
 
 /* Once, on the main thread. Starts the workers, the loop and the watchdog, which never end. */
 void scheduler_start(const struct scheduler_options *options);
+
+/* Any thread. While it is on, the programs' clock skips to the next alarm whenever the node has
+ * nothing to do. */
+void scheduler_set_virtual_time(bool on);
 
 /* Any thread. Has `signalled` called on the worker whose task has this label, if there is one. */
 void scheduler_signal(uint32_t label);

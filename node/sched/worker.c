@@ -230,6 +230,11 @@ void scheduler_start(const struct scheduler_options *options)
     watchdog_start();
 }
 
+void scheduler_set_virtual_time(bool on)
+{
+    scheduler.virtual_time = on;
+}
+
 static struct worker *find_by_label(uint32_t label)
 {
     for (unsigned i = 0, count = scheduler.count; i < count; i++) {

@@ -40,6 +40,7 @@ struct scheduler {
     _Atomic unsigned count;
     _Atomic unsigned on_duty; /* workers from this index up are spares, and stay parked */
     _Atomic bool watchdog_asleep;
+    _Atomic bool virtual_time;
 
     _Alignas(CACHE_LINE) struct run_queue shared; /* from other threads, and from held workers */
 

@@ -91,6 +91,11 @@ void handle_unpin(void)
     atomic_store_explicit(&own_pins->services[--own_pins->depth], NULL, memory_order_release);
 }
 
+bool handle_is_gone(uint32_t handle)
+{
+    return handle_is_local(handle) && !slots[handle & HANDLE_COUNTER_MASK];
+}
+
 static void wait_out_pins(const struct service *service)
 {
     for (struct pins *pins = all_pins; pins; pins = pins->next) {

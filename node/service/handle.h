@@ -45,6 +45,9 @@ void handle_set_counter(uint32_t counter);
 struct service *handle_pin(uint32_t handle);
 void handle_unpin(void);
 
+/* Whether it is a handle of this node that no service has. */
+bool handle_is_gone(uint32_t handle);
+
 /* The live handle after `handle` in counter order: 0 gives the first, and the last gives 0. */
 uint32_t handle_next(uint32_t handle);
 size_t handle_count(void);

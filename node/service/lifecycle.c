@@ -21,6 +21,7 @@ struct end_hook {
 
 static pthread_mutex_t hooks_lock = PTHREAD_MUTEX_INITIALIZER;
 static _Atomic uint32_t exit_monitor;
+static _Atomic size_t allocated;
 
 static const char *skip_word(const char *text)
 {
@@ -40,6 +41,7 @@ static struct service *new_service(const struct module *module, const char *line
     service->launch_line = text;
     service->name = memcpy(text + line_size + 1, name, name_size);
     turn_init_service(service);
+    allocated++;
     return service;
 }
 
@@ -47,6 +49,12 @@ static void free_service(struct service *service)
 {
     free((char *)service->launch_line);
     free(service);
+    allocated--;
+}
+
+size_t service_count(void)
+{
+    return allocated;
 }
 
 static uint32_t publish(struct service *service, struct error *err)

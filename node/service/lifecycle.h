@@ -16,6 +16,7 @@ enum service_state {
     SERVICE_INTERRUPTED = 128, /* its module wants `interrupt` called if this turn goes on */
     SERVICE_REPORTED = 256,    /* the log has been told that it is stuck in this message */
     SERVICE_LISTED = 512,      /* the launcher lists it */
+    SERVICE_SIGNALLED = 2048,  /* someone wants the message in hand to raise an error */
     SERVICE_STARTED = 1024,    /* its module's `start` has succeeded */
 };
 
@@ -36,7 +37,7 @@ struct strand {
     struct inbox_item *taken;
 };
 
-static inline bool service_is(const struct service *service, enum service_state flags)
+static inline bool service_is(const struct service *service, uint32_t flags)
 {
     return atomic_load_explicit(&service->state, memory_order_acquire) & flags;
 }
@@ -70,6 +71,8 @@ static inline struct message *errand_message(struct errand *errand)
 /* lifecycle.c */
 /* In the turn of a service that has ended. True means that it has been freed. */
 bool service_wind_up(struct service *service);
+/* Those that have not been freed, ended ones included. */
+size_t service_count(void);
 /* The service that hears of every end, or 0. */
 uint32_t service_exit_monitor(void);
 void service_set_exit_monitor(uint32_t handle);

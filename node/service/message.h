@@ -16,9 +16,9 @@
 #define PTYPE_TRACE 12
 
 enum message_flag {
-    MESSAGE_CALL = 1,   /* its source waits for a reply or an error; crosses links */
-    MESSAGE_INLINE = 2, /* the header lies in the block at `data` */
-    MESSAGE_ERRAND = 4, /* it is the head of a struct errand */
+    MESSAGE_CALL = 1,      /* its source waits for a reply or an error; crosses links */
+    MESSAGE_INLINE = 2,    /* the header lies in the block at `data` */
+    MESSAGE_ERRAND = 4,    /* it is the head of a struct errand */
 };
 
 struct message;
@@ -28,7 +28,8 @@ struct message_owner {
     /* Any thread, once for each message. */
     void (*release)(struct message_owner *owner);
     /* Optional. Returns a block from malloc that says the same as the payload, in bytes that
-     * refer to nothing. Without it, a copy of the payload does. */
+     * refer to nothing. Without it, a copy of the payload
+     * does. */
     void *(*expand)(const struct message *message, size_t *size);
 };
 

@@ -139,20 +139,12 @@ void observe_overload(struct service *service, size_t length)
                 count, sender);
 }
 
-static bool is_gone(uint32_t handle)
-{
-    if (!handle_pin(handle))
-        return handle_is_local(handle);
-    handle_unpin();
-    return false;
-}
-
 /* Or a service that lives long would keep a call for every watcher that it has outlived. */
 static void prune_watchers(struct service_extras *extras)
 {
     for (struct inbox_item **place = &extras->watchers; *place;) {
         struct message *call = CONTAINER_OF(*place, struct message, link);
-        if (is_gone(call->source)) {
+        if (handle_is_gone(call->source)) {
             *place = call->link.next;
             extras->watcher_count--;
             message_free(call);

@@ -1,5 +1,6 @@
 #include "node/service/route.h"
 
+#include "node/log/log.h"
 #include "node/service/lifecycle.h"
 #include "node/service/names.h"
 
@@ -124,6 +125,15 @@ void route_fail(uint32_t from, uint32_t caller, int32_t session, const char *for
     va_end(arguments);
     struct message *message = message_copy(cause, MIN_OF(strlen(cause), max_message_bytes));
     route_send(NULL, caller, message_stamp(message, from, PTYPE_ERROR, session));
+}
+
+void route_reject(const struct service *receiver, const struct message *message, const char *cause)
+{
+    if (message->flags & MESSAGE_CALL)
+        route_fail(service_handle(receiver), message->source, message->session, "%s", cause);
+    else
+        log_warning(receiver, "dropped a message of type %d from :%08x: %s", message->type,
+                    message->source, cause);
 }
 
 bool route_parse(const char *text, size_t size, struct address *address)

@@ -58,6 +58,10 @@ enum send_result route_deliver(uint32_t destination, struct message *message);
 void route_fail(uint32_t from, uint32_t caller, int32_t session, const char *format, ...)
     PRINTF_LIKE(4);
 
+/* For a message that its receiver cannot use: fails a call, and logs anything else. This one
+ * leaves the message with the caller. */
+void route_reject(const struct service *receiver, const struct message *message, const char *cause);
+
 /* Reads ":hex", ".local" or a global name. False means that the local name has no owner. */
 bool route_parse(const char *text, size_t size, struct address *address);
 

@@ -10,8 +10,9 @@ enum {
     OVERLOAD_LENGTH = 1024,
     /* How long a service that has been killed may go on with the message in hand. */
     KILL_GRACE_NS = 100 * NS_PER_MS,
-    NEEDS_ATTENTION = SERVICE_ENDED | SERVICE_PAUSED | SERVICE_CROWDED | SERVICE_STALLED |
-                      SERVICE_INTERRUPTED | SERVICE_REPORTED,
+    FOR_ONE_MESSAGE = SERVICE_INTERRUPTED | SERVICE_REPORTED | SERVICE_SIGNALLED,
+    NEEDS_ATTENTION =
+        SERVICE_ENDED | SERVICE_PAUSED | SERVICE_CROWDED | SERVICE_STALLED | FOR_ONE_MESSAGE,
 };
 
 #define ENDLESS_NS (3 * NS_PER_S)
@@ -50,8 +51,8 @@ static inline void deliver(struct service *service, struct message *message)
 /* Returns whether the service may have another message. */
 static bool attend(struct service *service)
 {
-    if (service_is(service, SERVICE_INTERRUPTED | SERVICE_REPORTED))
-        service->state &= ~(SERVICE_INTERRUPTED | SERVICE_REPORTED);
+    if (service_is(service, FOR_ONE_MESSAGE))
+        service->state &= ~FOR_ONE_MESSAGE;
     if (service_is(service, SERVICE_ENDED | SERVICE_PAUSED))
         return false;
     if (service_is(service, SERVICE_CROWDED | SERVICE_STALLED))

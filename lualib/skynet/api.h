@@ -1,0 +1,17 @@
+/* The parts of the `skynet` module. types/skynet.lua describes each function. */
+#ifndef LUALIB_SKYNET_API_H
+#define LUALIB_SKYNET_API_H
+#include "node/lua/runtime.h"
+
+extern const luaL_Reg api_messaging_functions[];
+extern const luaL_Reg api_reply_functions[];
+extern const luaL_Reg api_protocol_functions[];
+extern const luaL_Reg api_scheduling_functions[];
+extern const luaL_Reg api_service_functions[];
+extern const luaL_Reg api_trace_functions[];
+
+/* (callback, address, protocol, ...): sends a call and returns its id without blocking, or nil and
+ * the error. */
+int api_call_async(lua_State *L);
+
+#endif

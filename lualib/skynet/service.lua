@@ -1,0 +1,42 @@
+--- Services whose code is a function, one for each name on the node.
+local skynet = require "skynet"
+
+local service = {}
+
+---@async
+local function ask(...)
+    return skynet.call(skynet.uniqueservice "service_provider", "lua", ...)
+end
+
+--- Starts `main(...)` as a service's main chunk, unless the name has a service already.
+---@async
+---@param name string
+---@param main function it can have no upvalue but its globals
+---@return integer handle
+function service.new(name, main, ...)
+    for i = 1, debug.getinfo(main, "u").nups do
+        local upvalue = debug.getupvalue(main, i)
+        if upvalue ~= "_ENV" then
+            error(("the service '%s' cannot use the outer variable '%s'"):format(name, upvalue), 2)
+        end
+    end
+    return ask("launch", name, string.dump(main), ...)
+end
+
+--- Waits until the name has a service.
+---@async
+---@param name string
+---@return integer handle
+function service.query(name)
+    return ask("query", name)
+end
+
+--- Kills the name's service, and tells whether it had one.
+---@async
+---@param name string
+---@return boolean
+function service.close(name)
+    return ask("close", name)
+end
+
+return service

@@ -1,0 +1,320 @@
+/* The cache holds bytecode, which a state of its own loads as a copy, or on Lua 5.5 uses in place.
+ *
+ * Services in a pool share a file's prototypes but not its upvalues, and Lua has no call for that.
+ * So for them the text is compiled inside a maker, a function that takes the globals and returns
+ * a fresh closure of the file. Each state loads the maker once. */
+#include "node/lua/code_cache.h"
+
+#include "node/base/buffer.h"
+#include "node/log/log.h"
+#include "node/lua/runtime.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <unistd.h>
+
+/* On the file's first line, so that every line keeps its number. */
+#define MAKER_OPENING "local _ENV = ...; return function(...) "
+#define MAKER_CLOSING "\nend"
+#define MAKERS "skyharbor.makers"
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+enum {
+    NOTABLE_CODE_BYTES = 16 << 10,
+    WASTEFUL_CODE_BYTES = 256 << 20
+};
+
+struct code {
+    _Atomic size_t references;
+    lua_Integer version; /* no other code has the same */
+    bool was_binary;
+    struct buffer chunk;
+    struct buffer maker; /* empty unless the node has pools and the file was text */
+};
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map codes_by_path;
+static lua_Integer last_version;
+/* For each service's name, the memory that its instances hold in large files. */
+static struct map copied_bytes_by_name;
+
+static void release(struct code *code)
+{
+    if (--code->references > 0)
+        return;
+    buffer_free(&code->chunk);
+    buffer_free(&code->maker);
+    free(code);
+}
+
+static struct code *find(const char *path)
+{
+    pthread_mutex_lock(&lock);
+    struct code *code = map_get_text(&codes_by_path, path, strlen(path));
+    if (code)
+        code->references++;
+    pthread_mutex_unlock(&lock);
+    return code;
+}
+
+/* Returns what the cache has for the path now, which another thread may have put there first. */
+static struct code *keep(const char *path, struct code *compiled)
+{
+    pthread_mutex_lock(&lock);
+    struct code *code = map_get_text(&codes_by_path, path, strlen(path));
+    if (!code) {
+        code = compiled;
+        code->version = ++last_version;
+        code->references++;
+        map_put_text(&codes_by_path, path, strlen(path), code);
+    }
+    code->references++;
+    pthread_mutex_unlock(&lock);
+    release(compiled);
+    return code;
+}
+
+void code_cache_forget(const char *path)
+{
+    pthread_mutex_lock(&lock);
+    if (path) {
+        struct code *code = map_remove_text(&codes_by_path, path, strlen(path));
+        if (code)
+            release(code);
+    } else {
+        MAP_EACH (entry, &codes_by_path)
+            release(entry->value);
+        map_free(&codes_by_path);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+void code_cache_release_all(struct vm *vm)
+{
+    MAP_EACH (entry, &vm->codes)
+        release(entry->value);
+    map_free(&vm->codes);
+}
+
+/* ---- Compiling */
+
+static int append_to(lua_State *L, const void *bytes, size_t size, void *buffer)
+{
+    buffer_append(buffer, bytes, size);
+    return 0;
+}
+
+/* Leaves the error on the stack when it fails. */
+static int compile_into(lua_State *L, const char *text, size_t size, const char *name,
+                        struct buffer *bytecode)
+{
+    int status = luaL_loadbufferx(L, text, size, name, NULL);
+    if (status == LUA_OK) {
+        lua_dump(L, append_to, bytecode, 0);
+        lua_pop(L, 1);
+    }
+    return status;
+}
+
+/* What Lua passes over at the start of a file: a byte order mark, and a line that starts with #. */
+static size_t preamble_size(const char *text, size_t size)
+{
+    size_t at = size >= 3 && memcmp(text, BYTE_ORDER_MARK, 3) == 0 ? 3 : 0;
+    if (at == size || text[at] != '#')
+        return at;
+    const char *line_end = memchr(text, '\n', size);
+    at = line_end ? (size_t)(line_end - text) : size;
+    return at + 1 < size && text[at + 1] == LUA_SIGNATURE[0] ? at + 1 : at;
+}
+
+/* Does not raise. */
+static int compile(lua_State *L, const char *text, size_t size, const char *path,
+                   struct code **result)
+{
+    size_t skipped = preamble_size(text, size);
+    text += skipped;
+    size -= skipped;
+    char *name = must_format("@%s", path);
+    struct code *code = must_zalloc(sizeof *code);
+    code->references = 1;
+    code->was_binary = size > 0 && text[0] == LUA_SIGNATURE[0];
+    int status = compile_into(L, text, size, name, &code->chunk);
+    if (status == LUA_OK && !code->was_binary && pools_exist()) {
+        struct buffer wrapped = {0};
+        buffer_append(&wrapped, MAKER_OPENING, strlen(MAKER_OPENING));
+        buffer_append(&wrapped, text, size);
+        buffer_append(&wrapped, MAKER_CLOSING, strlen(MAKER_CLOSING));
+        /* A file at the very limit of nesting fails here, and is then loaded for each service. */
+        if (compile_into(L, wrapped.bytes, wrapped.size, name, &code->maker) != LUA_OK)
+            lua_pop(L, 1);
+        buffer_free(&wrapped);
+    }
+    free(name);
+    if (status == LUA_OK)
+        *result = keep(path, code);
+    else
+        release(code);
+    return status;
+}
+
+static int compile_file(lua_State *L, const char *path, struct code **result)
+{
+    struct buffer text = {0};
+    FILE *file = fopen(path, "rbe");
+    for (size_t got = 1; file && got > 0; text.size += got)
+        got = fread(buffer_reserve(&text, BUFSIZ), 1, BUFSIZ, file);
+    int problem = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    int status = problem ? LUA_ERRFILE : compile(L, text.bytes, text.size, path, result);
+    buffer_free(&text);
+    if (problem)
+        lua_pushfstring(L, "cannot open %s: %s", path, strerror(problem));
+    return status;
+}
+
+/* ---- Loading */
+
+struct copies {
+    size_t *total_bytes; /* under the lock, and never freed */
+    size_t own_bytes;
+};
+
+static void forget_copies(lua_State *L, void *state)
+{
+    const struct copies *copies = state;
+    pthread_mutex_lock(&lock);
+    *copies->total_bytes -= copies->own_bytes;
+    pthread_mutex_unlock(&lock);
+}
+
+static void count_copy(struct host *host, size_t bytes)
+{
+    static const struct host_part part = {.size = sizeof(struct copies), .close = forget_copies};
+    static bool has_advised;
+    struct copies *copies = host_part(host, &part);
+    const char *name = host->service->name;
+    pthread_mutex_lock(&lock);
+    copies->total_bytes = map_get_text(&copied_bytes_by_name, name, strlen(name));
+    if (!copies->total_bytes)
+        map_put_text(&copied_bytes_by_name, name, strlen(name),
+                     copies->total_bytes = must_zalloc(sizeof(size_t)));
+    copies->own_bytes += bytes;
+    *copies->total_bytes += bytes;
+    bool advise = !has_advised && *copies->total_bytes - copies->own_bytes > WASTEFUL_CODE_BYTES;
+    has_advised |= advise;
+    pthread_mutex_unlock(&lock);
+    if (advise)
+        log_warning(NULL,
+                    "the instances of '%s' hold over 256 MB of duplicate code; pooled = \"%s\" in "
+                    "the config would save it",
+                    name, name);
+}
+
+static int load_bytecode(lua_State *L, struct host *host, struct code *code)
+{
+    struct vm *vm = host->vm;
+    bool in_place = LUA_VERSION_NUM >= 505 && !vm->pool;
+    if (in_place && !map_put(&vm->codes, (uint64_t)code->version, code))
+        code->references++;
+    size_t before_bytes = vm->memory_bytes;
+    int status =
+        luaL_loadbufferx(L, code->chunk.bytes, code->chunk.size, "=cached", in_place ? "B" : "b");
+    if (vm->memory_bytes > before_bytes + NOTABLE_CODE_BYTES && !vm->pool)
+        count_copy(host, vm->memory_bytes - before_bytes);
+    return status;
+}
+
+/* For a protected call, with the code and its path as light userdata. The state keeps one maker for
+ * each path, under the path, and its version under the maker. */
+static int make_closure(lua_State *L)
+{
+    enum {
+        MAKERS_AT = 3,
+        MAKER
+    };
+    const struct code *code = lua_touserdata(L, 1);
+    const char *path = lua_touserdata(L, 2);
+    luaL_getsubtable(L, LUA_REGISTRYINDEX, MAKERS);
+    lua_getfield(L, MAKERS_AT, path);
+    lua_pushvalue(L, MAKER);
+    lua_rawget(L, MAKERS_AT);
+    if (lua_tointeger(L, -1) != code->version) {
+        if (!lua_isnil(L, MAKER)) {
+            lua_pushvalue(L, MAKER);
+            lua_pushnil(L);
+            lua_rawset(L, MAKERS_AT);
+        }
+        if (luaL_loadbufferx(L, code->maker.bytes, code->maker.size, "=cached", "b") != LUA_OK)
+            return lua_error(L);
+        lua_copy(L, -1, MAKER);
+        lua_setfield(L, MAKERS_AT, path);
+        /* As loaded, it would keep the globals of this one service for good. */
+        lua_pushnil(L);
+        lua_setupvalue(L, MAKER, 1);
+        lua_pushvalue(L, MAKER);
+        lua_pushinteger(L, code->version);
+        lua_rawset(L, MAKERS_AT);
+    }
+    lua_settop(L, MAKER);
+    host_push_globals(L);
+    lua_call(L, 1, 1);
+    return 1;
+}
+
+/* Releases the code. */
+static int instantiate(lua_State *L, struct host *host, struct code *code, const char *path)
+{
+    int status;
+    if (host->vm->pool && code->maker.size > 0) {
+        lua_pushcfunction(L, make_closure);
+        lua_pushlightuserdata(L, code);
+        lua_pushlightuserdata(L, (void *)path);
+        status = lua_pcall(L, 2, 1, 0);
+    } else {
+        status = load_bytecode(L, host, code);
+    }
+    release(code);
+    return status;
+}
+
+int code_cache_load(lua_State *L, const char *path, const char *mode)
+{
+    struct host *host = host_of(L);
+    struct code *code = path && host->cache_mode != CACHE_OFF ? find(path) : NULL;
+    if (!code && path && host->cache_mode == CACHE_ON) {
+        int status = compile_file(L, path, &code);
+        if (status != LUA_OK)
+            return status;
+    }
+    if (code && (!mode || strchr(mode, code->was_binary ? 'b' : 't')))
+        return instantiate(L, host, code, path);
+    if (code)
+        release(code);
+    return luaL_loadfilex(L, path, mode);
+}
+
+int host_load_file(lua_State *L, const char *path)
+{
+    return code_cache_load(L, path, NULL);
+}
+
+void code_cache_load_builtin(lua_State *L, const struct builtin_file *file)
+{
+    struct host *host = host_of(L);
+    char path[256];
+    snprintf(path, sizeof path, "skyharbor:%s", file->path);
+    struct code *code = find(path);
+    if (!code && compile(L, file->bytes, (size_t)(file->end - file->bytes), path, &code) != LUA_OK)
+        lua_error(L);
+    if (instantiate(L, host, code, path) != LUA_OK)
+        lua_error(L);
+}
+
+bool code_cache_can_read(lua_State *L, const char *path)
+{
+    struct code *code = host_of(L)->cache_mode == CACHE_OFF ? NULL : find(path);
+    if (code)
+        release(code);
+    return code || access(path, R_OK) == 0;
+}

@@ -1,0 +1,157 @@
+/* Getting control from Lua code that does not return.
+ *
+ * A hook that was always set would halve the speed of every loop, and setting one from another
+ * thread is a race. So the watchdog signals the worker, and the handler sets the hook. */
+#include "node/log/log.h"
+#include "node/lua/runtime.h"
+
+static void on_instruction(lua_State *L, lua_Debug *frame);
+
+static void set_hook(struct vm *vm, lua_State *thread)
+{
+    lua_Hook present = lua_gethook(thread);
+    if (present == on_instruction)
+        return;
+    if (present)
+        vm->user_hook =
+            (struct user_hook){thread, present, lua_gethookmask(thread), lua_gethookcount(thread)};
+    lua_sethook(thread, on_instruction, LUA_MASKCOUNT, 1);
+}
+
+static void clear_hook(struct vm *vm, lua_State *thread)
+{
+    if (lua_gethook(thread) != on_instruction)
+        return;
+    struct user_hook user = {0};
+    if (vm->user_hook.thread == thread) {
+        user = vm->user_hook;
+        vm->user_hook.thread = NULL;
+    }
+    lua_sethook(thread, user.function, user.mask, user.count);
+}
+
+int interrupt_unwind(lua_State *L, struct host *host)
+{
+    host->vm->unwinding = true;
+    set_hook(host->vm, L);
+    if (service_is(host->service, SERVICE_ENDED))
+        return luaL_error(L, "%s", host->service->end_cause);
+    return luaL_error(L, "signal 0: interrupted");
+}
+
+void interrupt_end_unwinding(struct vm *vm, lua_State *thread)
+{
+    vm->unwinding = false;
+    clear_hook(vm, thread);
+}
+
+static void log_stack(lua_State *L, const struct host *host)
+{
+    luaL_checkstack(L, LUA_MINSTACK, NULL);
+    luaL_traceback(L, L, "is running here", 0);
+    log_error(host->service, "%s", lua_tostring(L, -1));
+    lua_pop(L, 1);
+}
+
+static void on_instruction(lua_State *L, lua_Debug *frame)
+{
+    struct host *host = host_of(L);
+    struct service *service = host->service;
+    if (host->vm->unwinding)
+        interrupt_unwind(L, host);
+    clear_hook(host->vm, L);
+    uint32_t state = atomic_fetch_and(&service->state, ~(SERVICE_INTERRUPTED | SERVICE_SIGNALLED));
+    if (state & SERVICE_ENDED) {
+        /* What it has queued must not run either. */
+        if (!host->has_exited)
+            log_stack(L, host);
+        host->has_exited = true;
+        interrupt_unwind(L, host);
+    } else if (state & SERVICE_SIGNALLED) {
+        interrupt_unwind(L, host);
+    } else if (state & SERVICE_INTERRUPTED) {
+        log_stack(L, host);
+    }
+}
+
+void interrupt_turn(struct service *service)
+{
+    const struct host *host = current_host;
+    lua_State *active = host ? host->vm->active : NULL;
+    if (active)
+        set_hook(host->vm, active);
+}
+
+void interrupt_signal(struct service *service, int number)
+{
+    if (number == 0)
+        service->state |= SERVICE_SIGNALLED | SERVICE_INTERRUPTED;
+    else
+        log_info(service, "Current Memory %.3fK",
+                 (double)RELAXED_LOAD(&service->stats.memory_bytes) / 1024);
+}
+
+/* ---- coroutine.resume and coroutine.wrap */
+
+/* Runs the stock coroutine.resume, in upvalue 1, on the stack as it is. */
+static int resume(lua_State *L)
+{
+    struct host *host = current_host;
+    lua_CFunction stock = lua_tocfunction(L, lua_upvalueindex(1));
+    lua_State *thread = lua_tothread(L, 1);
+    if (!host || !thread)
+        return stock(L);
+    /* The runtime would go on to resume one that the program had already run to its end. */
+    const struct fiber *fiber = fiber_of_thread(host, thread);
+    if (fiber && fiber != host->running) {
+        lua_pushboolean(L, false);
+        lua_pushliteral(L, "cannot resume a coroutine that skynet is scheduling");
+        return 2;
+    }
+    host->vm->active = thread;
+    int results = stock(L);
+    host->vm->active = L;
+    return host->vm->unwinding ? interrupt_unwind(L, host) : results;
+}
+
+/* Upvalues: the stock resume, the coroutine, and the stock close. */
+static int call_wrapped(lua_State *L)
+{
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_insert(L, 1);
+    int results = resume(L);
+    if (lua_toboolean(L, -results))
+        return results - 1;
+    int status = lua_status(lua_tothread(L, lua_upvalueindex(2)));
+    if (status != LUA_OK && status != LUA_YIELD) {
+        /* Closing gives the error again, or a later one from a `__close`. */
+        lua_pushvalue(L, lua_upvalueindex(3));
+        lua_pushvalue(L, lua_upvalueindex(2));
+        lua_call(L, 1, 2);
+    }
+    if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING)
+        return luaL_error(L, "%s", lua_tostring(L, -1));
+    return lua_error(L);
+}
+
+/* Upvalues: the stock resume and close. */
+static int wrap(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_State *thread = lua_newthread(L);
+    lua_pushvalue(L, 1);
+    lua_xmove(L, thread, 1);
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_pushcclosure(L, call_wrapped, 3);
+    return 1;
+}
+
+void interrupt_open(lua_State *L)
+{
+    lua_getglobal(L, "coroutine");
+    lua_getfield(L, -1, "resume");
+    lua_getfield(L, -2, "close");
+    luaL_setfuncs(L, (luaL_Reg[]){{"resume", resume}, {"wrap", wrap}, {0}}, 2);
+    lua_pop(L, 1);
+}

@@ -1,0 +1,193 @@
+/* Finding a service's file and running it: by our own rules, or through the user's `lualoader`. */
+#include "node/base/search_path.h"
+#include "node/config/config.h"
+#include "node/log/log.h"
+#include "node/lua/code_cache.h"
+#include "node/lua/runtime.h"
+
+#include <lualib.h>
+#include <unistd.h>
+
+#define SPACES " \t\r\n"
+
+const struct config_key loader_config_keys[] = {
+    {.name = "luaservice",
+     .help = "Where Lua services are found. By default, the config's folder and its service/."},
+    {.name = "lua_path",
+     .help = "Where Lua modules are found. By default, the config's folder and its lualib/."},
+    {.name = "lua_cpath",
+     .fallback = "./luaclib/?.so",
+     .help = "Where C modules for Lua are found."},
+    {.name = "lualoader",
+     .help = "A Lua file that finds and runs services in place of the built-in loader."},
+    {.name = "preload", .help = "A Lua file that every service runs before its own."},
+    {0},
+};
+
+/* Constant once the node has started. */
+static const char *service_path, *lua_path, *lua_cpath, *user_loader, *preload;
+
+static const char *with_default(const char *key, const char *in_config_folder, const char *usual)
+{
+    const char *folder = config_folder();
+    char *path = must_format("%s/?.lua;%s/%s;%s", folder, folder, in_config_folder, usual);
+    config_default(key, path);
+    free(path);
+    return config_text(key);
+}
+
+void loader_configure(void)
+{
+    service_path = with_default("luaservice", "service/?.lua", "./service/?.lua");
+    lua_path = with_default("lua_path", "lualib/?.lua", "./lualib/?.lua;./lualib/?/init.lua");
+    lua_cpath = config_text("lua_cpath");
+    preload = config_text("preload");
+    user_loader = config_text("lualoader");
+    if (user_loader && access(user_loader, R_OK) != 0) {
+        /* Most often it is skynet's own, in a tree that is no longer needed. */
+        log_info(NULL, "there is no lualoader at %s; the built-in one is used", user_loader);
+        user_loader = NULL;
+    }
+}
+
+void loader_set_paths(lua_State *L)
+{
+    lua_getglobal(L, "package");
+    lua_pushstring(L, lua_path);
+    lua_setfield(L, -2, "path");
+    lua_pushstring(L, lua_cpath ? lua_cpath : "");
+    lua_setfield(L, -2, "cpath");
+    lua_pop(L, 1);
+}
+
+static void set_global(lua_State *L, const char *name, const char *text)
+{
+    lua_pushstring(L, text);
+    lua_setglobal(L, name);
+}
+
+static const char *skip_words(const char *text, int count)
+{
+    for (text += strspn(text, SPACES); count > 0; count--) {
+        text += strcspn(text, SPACES);
+        text += strspn(text, SPACES);
+    }
+    return text;
+}
+
+static int push_words(lua_State *L, const char *text)
+{
+    int count = 0;
+    for (; *text; text = skip_words(text, 1), count++) {
+        luaL_checkstack(L, 1, "too many arguments for a service");
+        lua_pushlstring(L, text, strcspn(text, SPACES));
+    }
+    return count;
+}
+
+static int run_preload(lua_State *L)
+{
+    if (host_load_file(L, preload) != LUA_OK)
+        return luaL_error(L, "preload: %s", lua_tostring(L, -1));
+    lua_call(L, push_words(L, skip_words(current_host->service->launch_line, 1)), 0);
+    return 0;
+}
+
+/* Runs the chunk on top of the stack. */
+static void run_main(lua_State *L, struct host *host, bool is_builtin)
+{
+    set_global(L, "SERVICE_NAME", host->service->name);
+    if (preload) {
+        lua_pushcfunction(L, run_preload);
+        /* It may count on what the user's loader does, which our own services pass over. */
+        if (!is_builtin || !user_loader)
+            lua_call(L, 0, 0);
+        else if (lua_pcall(L, 0, 0, 0) != LUA_OK)
+            lua_pop(L, 1);
+    }
+    lua_call(L, push_words(L, skip_words(host->service->launch_line, 2)), 0);
+}
+
+/* A service that has a folder to itself, as in "?/main.lua", also requires from there. */
+static void set_service_path(lua_State *L, const struct host *host,
+                             const struct search_path *search)
+{
+    const char *slash = memrchr(search->pattern, '/', search->pattern_size);
+    if (!slash)
+        return;
+    size_t folder_size = (size_t)(slash + 1 - search->pattern);
+    const char *folder = lua_pushlstring(L, search->pattern, folder_size);
+    if (!memchr(slash, '?', search->pattern_size - folder_size + 1)) {
+        folder = luaL_gsub(L, folder, "?", host->service->name);
+        slot_push(L, host, SLOT_PACKAGE);
+        lua_pushfstring(L, "%s?.lua;%s", folder, lua_path);
+        lua_setfield(L, -2, "path");
+        lua_pop(L, 1);
+    }
+    lua_setglobal(L, "SERVICE_PATH");
+}
+
+static void run_user_loader(lua_State *L, const struct host *host)
+{
+    set_global(L, "LUA_SERVICE", service_path);
+    set_global(L, "LUA_PATH", lua_path);
+    set_global(L, "LUA_CPATH", lua_cpath);
+    set_global(L, "LUA_PRELOAD", preload);
+    if (host_load_file(L, user_loader) != LUA_OK)
+        luaL_error(L, "lualoader: %s", lua_tostring(L, -1));
+    lua_pushstring(L, skip_words(host->service->launch_line, 1));
+    lua_call(L, 1, 0);
+}
+
+static bool find_on_path(lua_State *L, const char *name, struct search_path *search)
+{
+    for (search->rest = service_path; search_path_next(search, name);) {
+        if (code_cache_can_read(L, search->file))
+            return true;
+    }
+    return false;
+}
+
+static void open_own_environment(lua_State *L, struct host *host)
+{
+    lua_pushglobaltable(L);
+    slot_set(L, host, SLOT_GLOBALS);
+    lua_getglobal(L, "package");
+    slot_set(L, host, SLOT_PACKAGE);
+    lua_getfield(L, LUA_REGISTRYINDEX, LUA_LOADED_TABLE);
+    slot_set(L, host, SLOT_LOADED);
+    /* Where C modules that were written for skynet look for it. */
+    lua_pushlightuserdata(L, host->service);
+    lua_setfield(L, LUA_REGISTRYINDEX, "skynet_context");
+    lua_gc(L, LUA_GCRESTART);
+}
+
+int loader_run(lua_State *L)
+{
+    struct host *host = current_host;
+    const char *name = host->service->name;
+    if (host->vm->pool)
+        pool_open_environment(L, host);
+    else
+        open_own_environment(L, host);
+
+    struct search_path search;
+    snprintf(search.file, sizeof search.file, "service/%s.lua", name);
+    const struct builtin_file *builtin = builtin_find_file(search.file);
+    bool may_be_users = !builtin || strcmp(name, "gate") == 0 || strcmp(name, "console") == 0;
+    bool is_users = may_be_users && find_on_path(L, name, &search);
+    if (builtin && !is_users) {
+        code_cache_load_builtin(L, builtin);
+        run_main(L, host, true);
+    } else if (user_loader) {
+        run_user_loader(L, host);
+    } else if (is_users) {
+        set_service_path(L, host, &search);
+        if (host_load_file(L, search.file) != LUA_OK)
+            return lua_error(L);
+        run_main(L, host, false);
+    } else {
+        return RAISE(L, "no service '%s' on luaservice (%s)", name, service_path);
+    }
+    return 0;
+}

@@ -1,0 +1,283 @@
+/* Pools: Lua states that several services share. A pool is a strand, so its services take turns,
+ * and all but pool_reserve() runs in one of those.
+ *
+ * The state's own globals are only a model, which each service gets a copy of. While a service
+ * runs, its copy is the state's table of globals, so `load` and C modules use it unawares. */
+#include "node/config/config.h"
+#include "node/lua/runtime.h"
+
+#include <pthread.h>
+
+#define MODEL "skyharbor.model"
+
+#if LUA_VERSION_NUM >= 505
+#define GC_STEP_SIZE(bytes) ((size_t)(bytes))
+#else
+#define GC_STEP_SIZE(bytes) ((int)((bytes) / 1024 + 1))
+#endif
+
+enum {
+    POOLS_PER_WORKER = 4,
+    /* Some of the collector's steps take a time that grows with the state, so more pools open. */
+    MOST_MEMBERS = 8192,
+    /* A state up to this size is collected whenever a program asks, and kept when it is empty. */
+    SMALL_STATE_BYTES = 1 << 20,
+    /* A larger one spends one part in this many of its time on such collections. */
+    COLLECTION_SHARE = 50,
+};
+
+/* Never freed, but it has a state only while it needs one. */
+struct pool {
+    struct strand strand;
+    struct vm *vm;
+    size_t hosts;
+    uint64_t may_collect_ns;
+    /* Under the lock. */
+    struct pool *next;
+    size_t members; /* hosts, and those on their way */
+};
+
+const struct config_key pool_config_keys[] = {
+    {.name = "pooled",
+     .help = "Names of services, separated by commas, that share Lua states; * for all."},
+    {.name = "pool_states",
+     .kind = CONFIG_INTEGER,
+     .lowest = 1,
+     .highest = 65536,
+     .help = "How many states pooled services are spread over at first. By default, four for each "
+             "worker."},
+    {0},
+};
+
+static const char *pooled_names;
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+/* Each lane is a list of pools. New services go to the lanes in turn. */
+static struct pool **lanes;
+static size_t lane_count, next_lane;
+
+void pools_configure(unsigned workers)
+{
+    pooled_names = config_text("pooled");
+    lane_count = config_text("pool_states") ? (size_t)config_integer("pool_states")
+                                            : (size_t)workers * POOLS_PER_WORKER;
+    lanes = must_zalloc(lane_count * sizeof(struct pool *));
+}
+
+bool pools_exist(void)
+{
+    return pooled_names != NULL;
+}
+
+static bool is_pooled(const char *name)
+{
+    for (const char *rest = pooled_names; rest && *(rest += strspn(rest, ", "));) {
+        size_t size = strcspn(rest, ", ");
+        if ((size == 1 && *rest == '*') || (strncmp(rest, name, size) == 0 && name[size] == '\0'))
+            return true;
+        rest += size;
+    }
+    return false;
+}
+
+struct pool *pool_reserve(struct service *service)
+{
+    if (!is_pooled(service->name))
+        return NULL;
+    pthread_mutex_lock(&lock);
+    struct pool **place = &lanes[next_lane++ % lane_count];
+    while (*place && (*place)->members == MOST_MEMBERS)
+        place = &(*place)->next;
+    if (!*place) {
+        *place = must_zalloc_lines(sizeof **place);
+        turn_init_strand(&(*place)->strand);
+    }
+    struct pool *pool = *place;
+    pool->members++;
+    pthread_mutex_unlock(&lock);
+    service->strand = &pool->strand;
+    return pool;
+}
+
+size_t pool_share_of_memory(const struct vm *vm)
+{
+    return vm->memory_bytes / vm->pool->hosts;
+}
+
+void pool_make_resident(struct host *host)
+{
+    lua_State *L = host->vm->active ? host->vm->active : host->vm->L;
+    if (!host->slots[SLOT_GLOBALS])
+        return;
+    slot_push(L, host, SLOT_GLOBALS);
+    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
+    host->vm->resident = host;
+}
+
+/* ---- The collector, which no one service may stop, retune or keep busy */
+
+static int collect_garbage(lua_State *L)
+{
+    const char *option = luaL_optstring(L, 1, "collect");
+    struct vm *vm = host_of(L)->vm;
+    bool is_full = strcmp(option, "collect") == 0;
+    if (!is_full && strcmp(option, "count") != 0 && strcmp(option, "step") != 0 &&
+        strcmp(option, "isrunning") != 0) {
+        bool names_mode = strcmp(option, "generational") == 0 || strcmp(option, "incremental") == 0;
+        names_mode ? (void)lua_pushliteral(L, "incremental") : lua_pushinteger(L, 0);
+        return 1;
+    }
+    uint64_t began_ns = clock_now_ns();
+    if (is_full && vm->memory_bytes > SMALL_STATE_BYTES && began_ns < vm->pool->may_collect_ns) {
+        lua_pushinteger(L, 0);
+        return 1;
+    }
+    int results = lua_tocfunction(L, lua_upvalueindex(1))(L);
+    if (is_full)
+        vm->pool->may_collect_ns = began_ns + (clock_now_ns() - began_ns) * COLLECTION_SHARE;
+    return results;
+}
+
+/* ---- Environments */
+
+static int search_preload(lua_State *L)
+{
+    const char *name = luaL_checkstring(L, 1);
+    slot_push(L, host_of(L), SLOT_PACKAGE);
+    if (lua_getfield(L, -1, "preload") != LUA_TTABLE || lua_getfield(L, -1, name) == LUA_TNIL) {
+        lua_pushfstring(L, "no field package.preload['%s']", name);
+        return 1;
+    }
+    lua_pushliteral(L, ":preload:");
+    return 2;
+}
+
+/* Runs the stock searcher in upvalue 1 on the service's `cpath`, by way of the model's. */
+static int search_as_service(lua_State *L)
+{
+    lua_settop(L, 1);
+    lua_getupvalue(L, lua_upvalueindex(1), 1);
+    slot_push(L, host_of(L), SLOT_PACKAGE);
+    lua_getfield(L, -1, "cpath");
+    lua_setfield(L, 2, "cpath");
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_pushvalue(L, 1);
+    return host_tail_call(L, 1);
+}
+
+static void open_state(struct pool *pool)
+{
+    pool->vm = vm_new();
+    pool->vm->pool = pool;
+    lua_State *L = pool->vm->L;
+    int top = lua_gettop(L);
+    finalizers_open(L);
+    lua_getglobal(L, "collectgarbage");
+    lua_pushcclosure(L, collect_garbage, 1);
+    lua_setglobal(L, "collectgarbage");
+
+    lua_getglobal(L, "package");
+    lua_getfield(L, -1, "searchers");
+    lua_pushcfunction(L, search_preload);
+    lua_rawseti(L, -2, 1);
+    for (int i = 3; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
+        lua_newtable(L);
+        lua_setupvalue(L, -2, 1);
+        lua_pushcclosure(L, search_as_service, 1);
+        lua_rawseti(L, -2, i);
+    }
+    lua_pushglobaltable(L);
+    lua_setfield(L, LUA_REGISTRYINDEX, MODEL);
+    lua_settop(L, top);
+    lua_gc(L, LUA_GCRESTART);
+}
+
+void pool_admit(struct pool *pool, struct host *host)
+{
+    if (!pool->vm)
+        open_state(pool);
+    pool->hosts++;
+    host->vm = pool->vm;
+}
+
+/* Replaces the table on top with a copy. */
+static void copy_table(lua_State *L, int items, int fields)
+{
+    lua_createtable(L, items, fields);
+    for (lua_pushnil(L); lua_next(L, -3);) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, -4);
+    }
+    lua_replace(L, -2);
+}
+
+/* Gives the table at `index` its own copy of a field, and pushes that. */
+static int copy_field(lua_State *L, int index, const char *name, int items, int fields)
+{
+    lua_getfield(L, index, name);
+    copy_table(L, items, fields);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, index, name);
+    return lua_gettop(L);
+}
+
+static void set_field(lua_State *L, int table, const char *name, int value)
+{
+    lua_pushvalue(L, value);
+    lua_setfield(L, table, name);
+}
+
+void pool_open_environment(lua_State *L, struct host *host)
+{
+    lua_getfield(L, LUA_REGISTRYINDEX, MODEL);
+    copy_table(L, 0, 40);
+    int globals = lua_gettop(L);
+    int package = copy_field(L, globals, "package", 0, 8);
+    int loaded = copy_field(L, package, "loaded", 0, 16);
+    copy_field(L, package, "preload", 0, 0);
+    copy_field(L, package, "searchers", 4, 0);
+    set_field(L, globals, LUA_GNAME, globals);
+    set_field(L, loaded, LUA_GNAME, globals);
+    set_field(L, loaded, "package", package);
+    lua_settop(L, loaded);
+    slot_set(L, host, SLOT_LOADED);
+    slot_set(L, host, SLOT_PACKAGE);
+    slot_set(L, host, SLOT_GLOBALS);
+    pool_make_resident(host);
+}
+
+static void evict(struct pool *pool, struct host *host)
+{
+    struct vm *vm = pool->vm;
+    lua_State *L = vm->L;
+    size_t share_bytes = pool_share_of_memory(vm);
+    for (int slot = 0; slot < SLOT_COUNT; slot++) {
+        if (host->slots[slot])
+            luaL_unref(L, LUA_REGISTRYINDEX, host->slots[slot]);
+    }
+    if (vm->resident == host) {
+        vm->resident = NULL;
+        lua_newtable(L);
+        lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
+    }
+    pool->hosts--;
+    if (vm->memory_bytes <= SMALL_STATE_BYTES)
+        return;
+    if (pool->hosts == 0) {
+        vm_free(vm);
+        pool->vm = NULL;
+    } else {
+        /* The collector is paced by what is allocated, and a pool that is emptying allocates
+         * little. */
+        lua_gc(L, LUA_GCSTEP, GC_STEP_SIZE(MIN_OF(share_bytes * 2, (size_t)SMALL_STATE_BYTES)));
+    }
+}
+
+void pool_leave(struct pool *pool, struct host *host)
+{
+    if (host)
+        evict(pool, host);
+    pthread_mutex_lock(&lock);
+    pool->members--;
+    pthread_mutex_unlock(&lock);
+}

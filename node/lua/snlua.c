@@ -1,0 +1,138 @@
+/* The module of Lua services: their launch, their first turn and their last. */
+#include "node/log/log.h"
+#include "node/lua/launch.h"
+#include "node/lua/runtime.h"
+
+struct launch {
+    struct errand load;
+    struct pool *pool;
+    launch_done *done;
+    void *context;
+};
+
+static void tell_launcher(struct host *host, uint32_t handle, const char *failure)
+{
+    struct launch *launch = host->launch;
+    host->launch = NULL;
+    if (launch && launch->done)
+        launch->done(launch->context, handle, failure);
+    free(launch);
+}
+
+void snlua_started(struct host *host, const char *failure)
+{
+    /* In this order, so that the launcher finds its names free. */
+    if (failure)
+        service_end(host_handle(host), "the service failed to start");
+    tell_launcher(host, failure ? 0 : host_handle(host), failure);
+    host->has_exited |= failure != NULL;
+}
+
+static void load(struct errand *errand, struct service *service)
+{
+    if (!service)
+        return;
+    struct host *host = service->instance;
+    if (host->launch->pool)
+        pool_admit(host->launch->pool, host);
+    else
+        host->vm = vm_new();
+    host->is_loading = true;
+    char *failure = vm_protect(host, loader_run, NULL, true);
+    host->is_loading = false;
+    if (failure && !host->has_exited) {
+        snlua_started(host, failure);
+    } else if (!host->has_called_start && !host->has_exited) {
+        log_warning(service, "never called skynet.start");
+        snlua_started(host, NULL);
+        host_run_ready(host);
+    }
+    free(failure);
+}
+
+static int start(struct service *service, const char *arguments, struct error *err)
+{
+    if (!*arguments)
+        return fail(err, "snlua needs the name of a Lua service");
+    struct launch *launch = must_alloc(sizeof *launch);
+    *launch = service->instance ? *(struct launch *)service->instance : (struct launch){0};
+    launch->load.run = load;
+    launch->pool = pool_reserve(service);
+    if (launch->done)
+        service->state |= SERVICE_LISTED;
+
+    struct host *host = must_alloc(sizeof *host);
+    *host = (struct host){.service = service, .launch = launch};
+    list_init(&host->woken);
+    list_init(&host->forked);
+    service->instance = host;
+    service->handler = dispatch_message;
+    mailbox_push_front(&service->mailbox, errand_message(&launch->load));
+    return 0;
+}
+
+static void end_fibers(struct host *host, const char *cause)
+{
+    dispatch_end_pause(host, cause);
+    do {
+        waits_end_all(host, cause);
+        for (struct list *link; (link = list_shift(&host->forked));)
+            fiber_kill(CONTAINER_OF(link, struct fiber, link), NULL, cause);
+    } while (host->wait_count > 0);
+}
+
+/* Finalizers may still send and log. Timers and forks are refused once a service has exited. */
+static void close_state(struct host *host)
+{
+    struct vm *vm = host->vm;
+    if (vm->pool)
+        finalizers_run(host);
+    host_close_parts(host);
+    if (vm->pool) {
+        pool_leave(vm->pool, host);
+        return;
+    }
+    current_host = host;
+    vm_free(vm);
+    current_host = NULL;
+}
+
+static void stop(struct service *service)
+{
+    struct host *host = service->instance;
+    bool left_by_itself = service->end_cause == snlua_exit_cause;
+    char cause[128];
+    snprintf(cause, sizeof cause, "%s (outcome unknown)", service->end_cause);
+    host->has_exited = true;
+    if (host->vm) {
+        end_fibers(host, cause);
+        close_state(host);
+    } else if (host->launch->pool) {
+        pool_leave(host->launch->pool, NULL);
+    }
+    tell_launcher(host, 0, left_by_itself ? NULL : service->end_cause);
+    host_free_parts(host);
+    free(host);
+}
+
+const char snlua_exit_cause[] = "the service has exited";
+
+const struct module snlua_module = {
+    .name = "snlua",
+    .named_by_argument = true,
+    .start = start,
+    .stop = stop,
+    .expire = dispatch_timer,
+    .signal = interrupt_signal,
+    .interrupt = interrupt_turn,
+};
+
+uint32_t host_launch(const char *line, launch_done *done, void *context)
+{
+    struct error err;
+    struct launch launch = {.done = done, .context = context};
+    uint32_t handle = service_launch_module(&snlua_module, line, &launch, &err);
+    if (!handle)
+        done(context, 0, err.text);
+    return handle;
+}

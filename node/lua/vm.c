@@ -1,0 +1,161 @@
+/* Lua states: their memory, their libraries, and calls into them from outside a fiber. */
+#include "node/log/log.h"
+#include "node/lua/code_cache.h"
+#include "node/lua/runtime.h"
+#include "node/node.h"
+#include "node/shared/view.h"
+
+#include <lualib.h>
+
+enum {
+    FIRST_WARNING_BYTES = 32 << 20,
+    FIRST_WARNING_FIBERS = 16384
+};
+
+static void *allocate(void *user_data, void *block, size_t old_size, size_t new_size)
+{
+    struct vm *vm = user_data;
+    if (new_size == 0) {
+        vm->memory_bytes -= block ? old_size : 0;
+        free(block);
+        return NULL;
+    }
+    /* With no block, `old_size` is the kind of object. */
+    size_t total = vm->memory_bytes + new_size - (block ? old_size : 0);
+    if (UNLIKELY(total > vm->ceiling_bytes) && total > vm->memory_bytes)
+        return NULL;
+    void *moved = block ? realloc(block, new_size) : malloc(new_size);
+    if (LIKELY(moved))
+        vm->memory_bytes = total;
+    return moved;
+}
+
+static int panic(lua_State *L)
+{
+    fprintf(stderr, "skyharbor: unprotected Lua error: %s\n", lua_tostring(L, -1));
+    abort();
+}
+
+/* Lua gives a warning in pieces. Errors in finalizers come this way. */
+static void log_lua_warning(void *user_data, const char *piece, int more_follow)
+{
+    static _Thread_local char text[512];
+    size_t size = strlen(text);
+    snprintf(text + size, sizeof text - size, "%s", piece);
+    if (more_follow)
+        return;
+    if (text[0] != '@')
+        log_warning(service_current(), "Lua warning: %s", text);
+    text[0] = '\0';
+}
+
+static int exit_process(lua_State *L)
+{
+    if (lua_isboolean(L, 1))
+        node_exit(lua_toboolean(L, 1) ? EXIT_SUCCESS : EXIT_FAILURE);
+    node_exit((int)luaL_optinteger(L, 1, EXIT_SUCCESS));
+}
+
+struct vm *vm_new(void)
+{
+    struct vm *vm = must_alloc(sizeof *vm);
+    *vm = (struct vm){.ceiling_bytes = SIZE_MAX,
+                      .warning_bytes = FIRST_WARNING_BYTES,
+                      .fiber_warning_count = FIRST_WARNING_FIBERS};
+    list_init(&vm->idle_fibers);
+#if LUA_VERSION_NUM >= 505
+    lua_State *L = vm->L = lua_newstate(allocate, vm, luaL_makeseed(NULL));
+#else
+    lua_State *L = vm->L = lua_newstate(allocate, vm);
+#endif
+    if (!L)
+        out_of_memory(sizeof *vm);
+    /* Each new thread starts with a copy of this. */
+    *(struct fiber **)lua_getextraspace(L) = NULL;
+    lua_atpanic(L, panic);
+    lua_setwarnf(L, log_lua_warning, NULL);
+    lua_gc(L, LUA_GCSTOP);
+    luaL_openlibs(L);
+    shared_open_base(L);
+    require_open(L, vm);
+    loader_set_paths(L);
+    interrupt_open(L);
+    lua_getglobal(L, "os");
+    lua_pushcfunction(L, exit_process);
+    lua_setfield(L, -2, "exit");
+    lua_settop(L, 0);
+    /* The main thread's stack keeps it. */
+    lua_pushliteral(L, "lua");
+    vm->lua_protocol = lua_topointer(L, 1);
+    return vm;
+}
+
+void vm_free(struct vm *vm)
+{
+    lua_close(vm->L);
+    for (struct list *link; (link = list_shift(&vm->idle_fibers));)
+        free(CONTAINER_OF(link, struct fiber, link));
+    code_cache_release_all(vm);
+    free(vm);
+}
+
+void vm_warn_of_memory(struct host *host)
+{
+    struct vm *vm = host->vm;
+    vm->warning_bytes = vm->memory_bytes * 2;
+    if (!vm->pool)
+        log_warning(host->service, "Memory warning %.2f M", (double)vm->memory_bytes / (1 << 20));
+}
+
+static int to_text(lua_State *L)
+{
+    luaL_tolstring(L, 1, NULL);
+    return 1;
+}
+
+char *vm_take_error(struct host *host, lua_State *from)
+{
+    lua_State *L = host->vm->L;
+    lua_xmove(from, L, 1);
+    if (lua_type(L, -1) != LUA_TSTRING) {
+        lua_pushcfunction(L, to_text);
+        lua_insert(L, -2);
+        vm_enter(host, L);
+        lua_pcall(L, 1, 1, 0);
+        vm_leave(host);
+    }
+    const char *text =
+        lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "an error that is not text";
+    char *cause = host->limit_bytes && strcmp(text, "not enough memory") == 0
+                      ? must_format("%s: memlimit is %zu bytes", text, host->limit_bytes)
+                      : must_strdup(text);
+    lua_pop(L, 1);
+    return cause;
+}
+
+static int log_with_traceback(lua_State *L)
+{
+    if (!current_host->has_exited) {
+        luaL_checkstack(L, LUA_MINSTACK, NULL);
+        luaL_traceback(L, L, luaL_tolstring(L, 1, NULL), 1);
+        log_error(current_host->service, "%s", lua_tostring(L, -1));
+    }
+    lua_settop(L, 1);
+    return 1;
+}
+
+char *vm_protect(struct host *host, lua_CFunction function, void *argument, bool log)
+{
+    lua_State *L = host->vm->L;
+    int top = lua_gettop(L);
+    lua_pushcfunction(L, log_with_traceback);
+    lua_pushcfunction(L, function);
+    lua_pushlightuserdata(L, argument);
+    vm_enter(host, L);
+    int status = lua_pcall(L, 1, 0, log ? top + 1 : 0);
+    vm_leave(host);
+    interrupt_end_unwinding(host->vm, L);
+    char *cause = status == LUA_OK ? NULL : vm_take_error(host, L);
+    lua_settop(L, top);
+    return cause;
+}

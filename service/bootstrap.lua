@@ -1,0 +1,26 @@
+--- The node's first service. It starts the runtime's own, joins the mesh, and starts the program.
+local runtime = require "skynet.runtime"
+local skynet = require "skynet.manager"
+
+---@async
+local function boot()
+    skynet.name(".launcher", assert(runtime.launch "snlua launcher"))
+    skynet.calltimeout(math.huge, assert(runtime.launch "harbor"), "lua")
+    if skynet.getenv "harbor" ~= "0" then
+        require("skynet.sharedata").await_published()
+    elseif not skynet.getenv "standalone" then
+        skynet.setenv("standalone", "true")
+    end
+    skynet.newservice "service_mgr"
+    skynet.newservice(skynet.getenv "start")
+    runtime.set_ready()
+end
+
+---@async
+skynet.start(function()
+    local ok, failure = pcall(boot)
+    if not ok then
+        runtime.fail((tostring(failure):gsub("^call failed: ", ""):gsub("^skyharbor:%S+ ", "")))
+    end
+    skynet.exit()
+end)
