@@ -5,13 +5,18 @@ local skynet = require "skynet.manager"
 ---@async
 local function boot()
     skynet.name(".launcher", assert(runtime.launch "snlua launcher"))
-    skynet.calltimeout(math.huge, assert(runtime.launch "harbor"), "lua")
+    local harbor = runtime.launch "harbor"
+    if harbor then
+        skynet.calltimeout(math.huge, harbor, "lua")
+    end
     if skynet.getenv "harbor" ~= "0" then
         require("skynet.sharedata").await_published()
     elseif not skynet.getenv "standalone" then
         skynet.setenv("standalone", "true")
     end
-    skynet.newservice "service_mgr"
+    if harbor then
+        skynet.newservice "service_mgr"
+    end
     skynet.newservice(skynet.getenv "start")
     runtime.set_ready()
 end
