@@ -48,7 +48,7 @@ bool check_ready_endpoint(lua_State *L, int index, struct endpoint *endpoint)
 {
     struct lookup_result found;
     check_endpoint(L, index, endpoint);
-    return lookup_numeric(endpoint->host, &found) || !lua_isyieldable(L);
+    return lookup_numeric(endpoint->host, &found) || !host_can_wait(L);
 }
 
 static int list_addresses(lua_State *L, enum wait_outcome outcome, const struct message *reply)
