@@ -76,10 +76,10 @@ static void load_config(const char *path, const char *const *overrides)
         exit(EXIT_FAILURE);
 }
 
-/* service/command.lua finds the words as command_word1 and so on. */
+/* service/toolkit/command.lua finds the words as command_word1 and so on. */
 static void configure_command(char **words)
 {
-    static const char *const quiet_node[] = {"start=command",
+    static const char *const quiet_node[] = {"start=toolkit/command",
                                              "luaservice=/dev/null/?.lua",
                                              "lua_path=/dev/null/?.lua",
                                              "logger_level=error",

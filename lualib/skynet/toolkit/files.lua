@@ -1,0 +1,40 @@
+--- Whole files and folders, for commands and tests.
+local system = require "skynet.toolkit.system"
+
+local files = {}
+
+---@param path string
+---@return string folder "." for a bare name
+function files.folder_of(path)
+    return path:match "^(.+)/" or path:match "^/" or "."
+end
+
+--- Makes a folder and those above it.
+---@param path string
+function files.make_folders(path)
+    if not system.kind(path) then
+        files.make_folders(files.folder_of(path))
+        system.make_folder(path)
+    end
+end
+
+---@param path string
+---@return string? text nil when there is no such file
+function files.read(path)
+    local file <close> = io.open(path, "rb")
+    return file and file:read "a"
+end
+
+--- Makes the folders that it needs.
+---@param path string
+---@param text string
+---@return string path made absolute
+function files.write(path, text)
+    files.make_folders(files.folder_of(path))
+    local file = assert(io.open(path, "wb"))
+    assert(file:write(text))
+    assert(file:close())
+    return system.absolute(path)
+end
+
+return files

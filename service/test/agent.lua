@@ -1,0 +1,82 @@
+-- The start service of a node under `skyharbor test`. With `test_driver` set, it runs `test_case`
+-- or lists the cases of the file. Otherwise it runs the functions that its parent sends.
+local skynet = require "skynet"
+local cases = require "skynet.test.cases"
+local process = require "skynet.toolkit.process"
+local ship = require "skynet.test.ship"
+local system = require "skynet.toolkit.system"
+
+---@async
+local function attempt(f)
+    local ok, problem = xpcall(f, debug.traceback)
+    if not ok then
+        process.note_parent("failed", tostring(problem))
+    end
+    return ok
+end
+
+local function write_out()
+    io.stdout:flush()
+    system.drain_log()
+end
+
+local finishing = false
+
+---@async
+local function finish()
+    if finishing then
+        return
+    end
+    finishing = true
+    while #cases.deferred > 0 do
+        attempt(table.remove(cases.deferred))
+    end
+    require("skynet.test.program").kill_all()
+    write_out()
+    process.note_parent "done"
+end
+
+---@async
+local function run_file()
+    -- Under the name that the user gave, so that errors are short and can be clicked on.
+    local path, root = assert(skynet.getenv "test_file"), skynet.getenv "test_root" .. "/"
+    local name = path:sub(1, #root) == root and path:sub(#root + 1) or path
+    local source = assert(require("skynet.toolkit.files").read(path), "cannot read " .. name)
+    assert(load(source:gsub("^\xef\xbb\xbf", ""), "@" .. name, "t", _G))()
+    local case = skynet.getenv "test_case"
+    if case then
+        assert(cases.bodies[case], "the file no longer declares this case")()
+    else
+        process.note_parent("cases", ship.pack(cases.declared))
+    end
+end
+
+local function call(f, ...)
+    return f(...)
+end
+
+---@async
+local function run_function(bytes)
+    local number, at = string.unpack("I4", bytes)
+    local ok, result = pcall(function()
+        return ship.pack(pcall(call, ship.unpack(bytes:sub(at))))
+    end)
+    write_out()
+    result = ok and result or ship.pack(false, result)
+    process.note_parent("result", string.pack("I4", number) .. result)
+end
+
+skynet.start(function()
+    process.listen_to_parent(function(verb, bytes)
+        skynet.fork(verb == "run" and run_function or finish, bytes)
+    end)
+    -- A timer, so that the start has been acknowledged before the test begins.
+    skynet.timeout(0, function()
+        if skynet.getenv "test_driver" then
+            attempt(run_file)
+            finish()
+        else
+            process.note_parent "ready"
+        end
+    end)
+end)

@@ -1,0 +1,27 @@
+---@meta skynet.toolkit.inspect
+--- Configs other than the node's own, and the keys that the runtime declares.
+local inspect = {}
+
+---@class skynet.toolkit.Config
+---@field path string
+---@field folder string
+---@field good boolean whether a node would accept it
+---@field problems { level: "error"|"warning", text: string }[]
+---@field values table<string, string> without defaults
+---@field origins table<string, string> the "file:line" of each
+
+---@param path string
+---@param ... string each "key=value"
+---@return skynet.toolkit.Config
+function inspect.config(path, ...) end
+
+--- The globals of a file in the config language.
+---@param path string
+---@return table? globals
+---@return string? error
+function inspect.table(path) end
+
+---@return { name: string, kind: string, default: string?, help: string }[]
+function inspect.keys() end
+
+return inspect
