@@ -18,7 +18,9 @@ struct caller {
     struct lane lane;
     struct link *link;
     uint32_t handle;
-    int32_t last_session; /* the loop's */
+    /* The loop's. */
+    int32_t last_session;
+    struct map traces; /* of messages, by the peer's service whose next call they tag */
 
     pthread_mutex_t lock;
     /* Of struct origin, by the session that the callee sees. Two of the peer's services may well
@@ -135,11 +137,30 @@ static int32_t begin_call(struct caller *caller, const struct message *call)
     return caller->last_session;
 }
 
+/* A callee gives a tag to the next call from the same source. Here all have the same source, so a
+ * tag is kept back until its own call has come. */
+static void keep_trace(struct caller *caller, struct message *trace)
+{
+    struct message *unused = map_put(&caller->traces, trace->source, trace);
+    if (unused)
+        message_free(unused);
+    trace->source = caller->handle;
+}
+
 enum send_result caller_receive(struct caller *caller, uint32_t destination,
                                 struct message *message)
 {
+    if (UNLIKELY(message->type == PTYPE_TRACE)) {
+        keep_trace(caller, message);
+        return SEND_OK;
+    }
     int32_t call = 0;
     if (!message_is_reply(message)) {
+        struct message *trace = UNLIKELY(caller->traces.count > 0)
+                                    ? map_remove(&caller->traces, message->source)
+                                    : NULL;
+        if (trace)
+            route_send(NULL, destination, trace);
         /* A send keeps no session, for an answer to it would be taken for another call's. */
         if (message->flags & MESSAGE_CALL)
             call = begin_call(caller, message);
@@ -164,6 +185,9 @@ void caller_free(struct caller *caller)
     }
     MAP_EACH (entry, &caller->calls)
         free(entry->value);
+    MAP_EACH (entry, &caller->traces)
+        message_free(entry->value);
+    map_free(&caller->traces);
     map_free(&caller->watches);
     map_free(&caller->calls);
     pthread_mutex_destroy(&caller->lock);

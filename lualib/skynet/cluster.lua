@@ -73,7 +73,7 @@ end
 --- Lets other nodes use this node's datacenter, through `cluster.datacenter`.
 ---@async
 function cluster.opendatacenter()
-    skynet.uniqueservice "cluster_datacenter"
+    skynet.uniqueservice "cluster/datacenter"
 end
 
 --- The datacenter of a node that has called `cluster.opendatacenter`. Each use is a call to it.
