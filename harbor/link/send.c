@@ -93,8 +93,8 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
         send_queue(link, what->envelope, what->message);
     else
         waiting_add(link, what->envelope, what->message);
-    bool eager = what->sender && (link->unwritten_bytes >= OUTBOX_BATCH_BYTES ||
-                                  link->unwritten_turns >= EAGER_TURNS);
+    bool eager =
+        link->unwritten_bytes >= OUTBOX_BATCH_BYTES || link->unwritten_turns >= EAGER_TURNS;
     pthread_mutex_unlock(&link->lock);
     if (eager)
         write_now(link);

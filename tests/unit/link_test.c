@@ -117,6 +117,23 @@ static void a_node_that_was_stalled_reads_before_it_judges(void **state)
     assert_int_equal(t->a.count, 0);
 }
 
+static void a_node_that_missed_the_goodbye_learns_of_it_when_it_redials(void **state)
+{
+    struct trio *t = *state;
+    trio_start(&t->a);
+    trio_start(&t->b);
+    trio_introduce(&t->a, &t->b);
+    router_set_member(t->b.router, t->a.id, t->a.machine->host.incarnation, "nowhere:1");
+    trio_send(&t->a, A1, B1, 1, 0);
+    run_ms(t, 100);
+    sim_reset(t->a.machine, t->b.machine);
+    link_fail(router_group(t->b.router)->events->member(t->b.router, t->a.id), "for the test");
+    run_ms(t, 50);
+    assert_error(t->a.receipts, 1,
+                 "node 2 is down: it has declared this node down (outcome unknown)");
+    assert_int_equal(stats_of(&t->a, &t->b).state, LINK_UP);
+}
+
 static void lost_sends_are_counted_and_logged_once_an_outage(void **state)
 {
     struct trio *t = *state;
@@ -318,6 +335,7 @@ int main(void)
         TEST(a_killed_node_fails_its_calls_at_once),
         TEST(a_frozen_node_is_down_after_the_timeout_and_its_late_reply_is_dropped),
         TEST(a_node_that_was_stalled_reads_before_it_judges),
+        TEST(a_node_that_missed_the_goodbye_learns_of_it_when_it_redials),
         TEST(lost_sends_are_counted_and_logged_once_an_outage),
         TEST(messages_wait_for_a_node_that_has_never_joined),
         TEST(a_forgotten_call_leaves_nothing),
