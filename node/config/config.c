@@ -1,7 +1,6 @@
 #include "node/config/config.h"
 
 #include "node/base/clock.h"
-#include "node/builtin.h"
 #include "node/config/settings.h"
 #include "node/config/value.h"
 
@@ -46,11 +45,9 @@ static const struct settings *current(void)
 
 const struct config_key *config_find_key(const char *name)
 {
-    for (const struct config_key *const *keys = builtin_config_keys; *keys; keys++) {
-        for (const struct config_key *key = *keys; key->name; key++) {
-            if (strcmp(key->name, name) == 0)
-                return key;
-        }
+    CONFIG_EACH_KEY (key) {
+        if (strcmp(key->name, name) == 0)
+            return key;
     }
     return NULL;
 }

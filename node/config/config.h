@@ -13,6 +13,9 @@ enum config_kind {
     CONFIG_ADDRESS, /* "host:port" or "[v6]:port" */
 };
 
+/* In a `fallback`, this stands for config_folder(). */
+#define CONFIG_FOLDER "<config folder>"
+
 /* A key that the runtime reads. Each part declares its own, beside the code that reads them, as
  * `const struct config_key PART_config_keys[] = {..., {0}};`. Loading checks every one. */
 struct config_key {

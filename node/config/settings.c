@@ -1,6 +1,5 @@
 #include "node/config/settings.h"
 
-#include "node/builtin.h"
 #include "node/config/language.h"
 #include "node/config/spelling.h"
 #include "node/config/value.h"
@@ -130,6 +129,18 @@ static void take_global(struct reading *reading, lua_State *L)
     lua_settop(L, value);
 }
 
+static void add_defaults_with_folder(lua_State *L, struct settings *settings)
+{
+    CONFIG_EACH_KEY (key) {
+        if (key->fallback && strstr(key->fallback, CONFIG_FOLDER) &&
+            !settings_find(settings, key->name)) {
+            const char *value = luaL_gsub(L, key->fallback, CONFIG_FOLDER, settings->folder);
+            settings_add(settings, key->name, value, "the default");
+            lua_pop(L, 1);
+        }
+    }
+}
+
 static void read_all(struct reading *reading, const char *path, const char *const *overrides)
 {
     lua_State *L = luaL_newstate();
@@ -148,6 +159,7 @@ static void read_all(struct reading *reading, const char *path, const char *cons
     } else {
         for (lua_pushnil(L); lua_next(L, VALUES); lua_pop(L, 1))
             take_global(reading, L);
+        add_defaults_with_folder(L, reading->settings);
     }
     lua_close(L);
 }
@@ -191,12 +203,10 @@ static void check_each(struct reading *reading,
                        void (*check)(struct reading *reading, const struct config_key *key,
                                      const struct setting *setting))
 {
-    for (const struct config_key *const *keys = builtin_config_keys; *keys; keys++) {
-        for (const struct config_key *key = *keys; key->name; key++) {
-            const struct setting *setting = settings_find(reading->settings, key->name);
-            if (setting)
-                check(reading, key, setting);
-        }
+    CONFIG_EACH_KEY (key) {
+        const struct setting *setting = settings_find(reading->settings, key->name);
+        if (setting)
+            check(reading, key, setting);
     }
 }
 
@@ -210,11 +220,9 @@ static const char *intended_key(const char *name)
         if (strcasecmp(name, ordinary[i]) == 0)
             return NULL;
     }
-    for (const struct config_key *const *keys = builtin_config_keys; *keys; keys++) {
-        for (const struct config_key *key = *keys; key->name; key++) {
-            if (spelling_is_near_miss(name, key->name))
-                return key->name;
-        }
+    CONFIG_EACH_KEY (key) {
+        if (spelling_is_near_miss(name, key->name))
+            return key->name;
     }
     return NULL;
 }

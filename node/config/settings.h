@@ -3,6 +3,14 @@
 #ifndef NODE_CONFIG_SETTINGS_H
 #define NODE_CONFIG_SETTINGS_H
 #include "node/base/map.h"
+#include "node/builtin.h"
+#include "node/config/config.h"
+
+/* Every declared key. The body may return, but not break. */
+#define CONFIG_EACH_KEY(key)                                                                       \
+    for (const struct config_key *const *key##_table = builtin_config_keys; *key##_table;          \
+         key##_table++)                                                                            \
+        for (const struct config_key *key = *key##_table; key->name; key++)
 
 struct setting {
     char *value;

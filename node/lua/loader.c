@@ -12,9 +12,12 @@
 
 const struct config_key loader_config_keys[] = {
     {.name = "luaservice",
-     .help = "Where Lua services are found. By default, the config's folder and its service/."},
+     .fallback = CONFIG_FOLDER "/?.lua;" CONFIG_FOLDER "/service/?.lua;./service/?.lua",
+     .help = "Where Lua services are found."},
     {.name = "lua_path",
-     .help = "Where Lua modules are found. By default, the config's folder and its lualib/."},
+     .fallback = CONFIG_FOLDER "/?.lua;" CONFIG_FOLDER "/lualib/?.lua;"
+                               "./lualib/?.lua;./lualib/?/init.lua",
+     .help = "Where Lua modules are found."},
     {.name = "lua_cpath",
      .fallback = "./luaclib/?.so",
      .help = "Where C modules for Lua are found."},
@@ -27,19 +30,10 @@ const struct config_key loader_config_keys[] = {
 /* Constant once the node has started. */
 static const char *service_path, *lua_path, *lua_cpath, *user_loader, *preload;
 
-static const char *with_default(const char *key, const char *in_config_folder, const char *usual)
-{
-    const char *folder = config_folder();
-    char *path = must_format("%s/?.lua;%s/%s;%s", folder, folder, in_config_folder, usual);
-    config_default(key, path);
-    free(path);
-    return config_text(key);
-}
-
 void loader_configure(void)
 {
-    service_path = with_default("luaservice", "service/?.lua", "./service/?.lua");
-    lua_path = with_default("lua_path", "lualib/?.lua", "./lualib/?.lua;./lualib/?/init.lua");
+    service_path = config_text("luaservice");
+    lua_path = config_text("lua_path");
     lua_cpath = config_text("lua_cpath");
     preload = config_text("preload");
     user_loader = config_text("lualoader");

@@ -352,7 +352,7 @@ void snlua_started(struct host *host, const char *failure);
 
 /* ---- loader.c */
 
-/* Sets the defaults that depend on the config's folder. */
+/* Reads the paths from the config. */
 void loader_configure(void);
 /* Gives a state, or the model for the services of a pool, the configured paths. */
 void loader_set_paths(lua_State *L);

@@ -1,5 +1,4 @@
 /* Configs other than the node's own, and the keys that the runtime declares. */
-#include "node/builtin.h"
 #include "node/config/config.h"
 #include "node/config/language.h"
 #include "node/config/settings.h"
@@ -78,15 +77,13 @@ static int list_keys(lua_State *L)
         [CONFIG_TEXT] = "text",       [CONFIG_INTEGER] = "integer", [CONFIG_BOOLEAN] = "boolean",
         [CONFIG_SECONDS] = "seconds", [CONFIG_BYTES] = "bytes",     [CONFIG_ADDRESS] = "address"};
     lua_newtable(L);
-    for (const struct config_key *const *keys = builtin_config_keys; *keys; keys++) {
-        for (const struct config_key *key = *keys; key->name; key++) {
-            lua_newtable(L);
-            set_text(L, "name", key->name);
-            set_text(L, "kind", kinds[key->kind]);
-            set_text(L, "default", key->fallback);
-            set_text(L, "help", key->help);
-            append(L);
-        }
+    CONFIG_EACH_KEY (key) {
+        lua_newtable(L);
+        set_text(L, "name", key->name);
+        set_text(L, "kind", kinds[key->kind]);
+        set_text(L, "default", key->fallback);
+        set_text(L, "help", key->help);
+        append(L);
     }
     return 1;
 }
