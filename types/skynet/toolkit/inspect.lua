@@ -7,7 +7,7 @@ local inspect = {}
 ---@field folder string
 ---@field good boolean whether a node would accept it
 ---@field problems { level: "error"|"warning", text: string }[]
----@field values table<string, string> without defaults
+---@field values table<string, string> without the defaults that are constant
 ---@field origins table<string, string> the "file:line" of each
 
 ---@param path string

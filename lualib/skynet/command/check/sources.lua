@@ -1,0 +1,113 @@
+--- Checks the files that configs lead to: that those they name exist, and that all of them compile.
+local files = require "skynet.toolkit.files"
+local inspect = require "skynet.toolkit.inspect"
+local system = require "skynet.toolkit.system"
+
+-- A path such as "./?.lua" reaches everything below the working folder.
+local DEEPEST_FOLDER = 4
+
+local function each_template(path)
+    return path:gmatch "[^;]+"
+end
+
+local function has_service(config, name)
+    for template in each_template(config.values.luaservice) do
+        if system.kind((template:gsub("%?", function() return name end))) == "file" then
+            return true
+        end
+    end
+    return system.built_in_files("service/" .. name .. ".lua")[""] ~= nil
+end
+
+local function check_named_files(config, report)
+    local values, origins = config.values, config.origins
+    local usual_boot = (values.bootstrap or "snlua bootstrap") == "snlua bootstrap"
+    local services = {
+        start = usual_boot and (values.start or "main"),
+        logger = values.logservice == "snlua" and values.logger,
+        bootstrap = values.bootstrap and values.bootstrap:match "^snlua%s+(.*)",
+    }
+    for _, key in ipairs { "start", "logger", "bootstrap" } do
+        local name = services[key] and services[key]:match "%S+"
+        if name and not has_service(config, name) then
+            report("error", "%s: the %s service %q is not on luaservice (%s)",
+                origins[key] or config.path, key, name, values.luaservice)
+        end
+    end
+    if values.preload and system.kind(values.preload) ~= "file" then
+        report("error", "%s: preload is %q, and there is no such file",
+            origins.preload, values.preload)
+    end
+    local log_file = (values.logservice or "logger") == "logger" and values.logger
+    for key, path in pairs { logger = log_file or nil, daemon = values.daemon } do
+        if system.kind(files.folder_of(path)) ~= "folder" then
+            report("error", "%s: %s is %q, and there is no such folder", origins[key], key, path)
+        end
+    end
+    if values.cluster then
+        local nodes, problem = inspect.table(values.cluster)
+        if not nodes then
+            report("error", "%s: cluster: %s", origins.cluster, problem)
+        end
+    end
+end
+
+--- Calls `visit` with each file that a template could stand for, and the name that would find it.
+local function each_match(template, visit)
+    local before, after = template:match "^([^?]*)%?([^?]*)$"
+    local function walk(folder, depth)
+        local listed, names = pcall(system.list, folder == "" and "." or folder)
+        for _, name in ipairs(listed and names or {}) do
+            local path = folder .. name
+            if name:find "^%." then
+                goto next
+            elseif system.kind(path) == "folder" and depth < DEEPEST_FOLDER then
+                walk(path .. "/", depth + 1)
+            elseif path:sub(1, #before) == before and path:sub(-#after) == after then
+                visit(path, path:sub(#before + 1, -#after - 1))
+            end
+            ::next::
+        end
+    end
+    if after and after:find "%.lua$" then
+        walk(before:match "^.*/" or "", 0)
+    end
+end
+
+---@param configs skynet.toolkit.Config[]
+---@param report fun(level: string, format: string, ...)
+return function(configs, report)
+    local seen, built_in = {}, system.built_in_files "lualib/"
+
+    local function compile(path, name)
+        local absolute = system.kind(path) == "file" and system.absolute(path)
+        -- The runtime's own modules are never loaded from a path.
+        local replaced = name and name:find "^skynet" and built_in[name .. ".lua"]
+        if not absolute or seen[absolute] or replaced then
+            return
+        end
+        seen[absolute] = true
+        local source = (files.read(path) or ""):gsub("^\xef\xbb\xbf", ""):gsub("^#", "--")
+        local compiled, problem = load(source, "=")
+        -- A file in the config language may hold $NAME, which is not Lua.
+        if not compiled and not (source:find "%$[%a_]" and inspect.table(path)) then
+            report("error", "%s%s", path, problem)
+        end
+    end
+
+    for _, config in ipairs(configs) do
+        if system.kind(config.path) then
+            seen[system.absolute(config.path)] = true
+        end
+    end
+    for _, config in ipairs(configs) do
+        local values = config.values
+        if values.luaservice then -- or else the file did not run to its end
+            check_named_files(config, report)
+            compile(values.preload or "")
+            for template in each_template(values.luaservice .. ";" .. values.lua_path) do
+                each_match(template, compile)
+            end
+        end
+    end
+end
