@@ -6,16 +6,16 @@ local skynet = require "skynet.manager"
 local function boot()
     skynet.name(".launcher", assert(runtime.launch "snlua launcher"))
     local harbor = runtime.launch "harbor"
-    if harbor then
-        skynet.calltimeout(math.huge, harbor, "lua")
-    end
-    if skynet.getenv "harbor" ~= "0" then
-        require("skynet.sharedata").await_published()
-    elseif not skynet.getenv "standalone" then
+    local is_lone = skynet.getenv "harbor" == "0"
+    if is_lone and not skynet.getenv "standalone" then
         skynet.setenv("standalone", "true")
     end
     if harbor then
+        skynet.calltimeout(math.huge, harbor, "lua")
         skynet.newservice "service_mgr"
+    end
+    if not is_lone then
+        require("skynet.sharedata").await_published()
     end
     skynet.newservice(skynet.getenv "start")
     runtime.set_ready()
