@@ -1,23 +1,16 @@
-/* A write goes straight to the kernel. When more follow at once with no input between, they are
- * gathered, and go in one system call when the worker has finished what it has in hand. */
+/* The first write after a read goes straight to the kernel, for a peer is waiting for it. Those
+ * that follow are gathered: see flusher.c. */
 #include "node/socket/state.h"
 
 #include "node/base/clock.h"
 #include "node/log/log.h"
-#include "node/sched/task.h"
 
 #include <errno.h>
 #include <limits.h>
 
-#define BURST_GAP_NS (10 * NS_PER_MS)
-#define BATCH_BYTES (32U << 10)
+#define BATCH_BYTES (16U << 10)
 #define FIRST_WARNING_BYTES (1U << 20)
 #define PARTS_PER_WRITE 64
-
-struct deferred_flush {
-    struct task task;
-    int id;
-};
 
 static void end_output(struct socket *socket)
 {
@@ -78,6 +71,7 @@ static size_t write_parts(struct socket *socket, struct iovec *parts, int count)
     for (int i = 0; i < count; i++)
         offered += parts[i].iov_len;
     socket->sent += size;
+    socket->sent_ns = clock_program_ns();
     socket->blocked = size < offered;
     return size;
 }
@@ -112,41 +106,14 @@ void socket_flush(struct socket *socket)
         socket_touch(socket);
 }
 
-static void run_deferred_flush(struct task *task)
-{
-    struct deferred_flush *flush = CONTAINER_OF(task, struct deferred_flush, task);
-    struct socket *socket = socket_lock(flush->id);
-    free(flush);
-    if (!socket)
-        return;
-    socket->flush_deferred = false;
-    if (!socket->blocked)
-        socket_flush(socket);
-    socket_unlock(socket);
-}
-
-static void gather(struct socket *socket, const void *bytes, size_t size)
-{
-    memcpy(output_add(&socket->output, SOCKET_URGENT, size), bytes, size);
-    if (socket->output.size >= BATCH_BYTES) {
-        socket_flush(socket);
-    } else if (!socket->flush_deferred) {
-        struct deferred_flush *flush = must_alloc(sizeof *flush);
-        *flush = (struct deferred_flush){.task.run = run_deferred_flush, .id = socket->id};
-        socket->flush_deferred = true;
-        task_defer(&flush->task);
-    }
-}
-
 static void send_stream(struct socket *socket, const char *bytes, size_t size,
                         enum socket_priority priority)
 {
-    uint64_t now_ns = clock_program_ns();
-    bool in_burst = socket->wrote_last && now_ns - socket->sent_ns < BURST_GAP_NS;
+    bool gathers = (socket->wrote_last || socket->output.size > 0) && size < BATCH_BYTES;
     socket->wrote_last = true;
-    socket->sent_ns = now_ns;
-    if (in_burst && !socket->blocked && size < BATCH_BYTES) {
-        gather(socket, bytes, size);
+    if (gathers && !socket->blocked) {
+        memcpy(output_add(&socket->output, SOCKET_URGENT, size), bytes, size);
+        (socket->output.size < BATCH_BYTES ? socket_flush_soon : socket_flush)(socket);
         return;
     }
 

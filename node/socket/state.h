@@ -36,7 +36,7 @@ struct socket {
 
     /* Output. */
     bool blocked; /* the kernel takes no more for now */
-    bool flush_deferred;
+    bool flush_requested;
     bool wrote_last; /* nothing has been read since the last write */
     struct output output;
     size_t send_limit, warned_size;
@@ -102,6 +102,10 @@ void socket_flush(struct socket *socket);
 void socket_break(struct socket *socket, const char *reason);
 /* As socket_break(), and logs it. */
 void socket_cut_off(struct socket *socket, const char *reason);
+
+/* ---- flusher.c */
+
+void socket_flush_soon(struct socket *socket);
 
 /* ---- udp.c */
 
