@@ -33,7 +33,7 @@ end
 local function start_patient(console)
     test.service("patient", function()
         local state = { visits = 0 }
-        skynet.info_func(function(word) return { mood = word or "calm", sizes = { b = 2, a = 1 } } end)
+        skynet.info_func(function(word) return { mood = word, sizes = { b = 2, a = 1 } } end)
         skynet.start(function()
             skynet.dispatch("lua", function(_, _, command, ...)
                 state.visits = state.visits + 1
@@ -92,10 +92,11 @@ test.case("it injects, calls, logs and kills", { config = { logpath = "." } }, f
     test.eq(select(2, console("ping " .. address)), false)
 end)
 
-test.case("it shows settings, but not the secret", { config = { secret = ("5a"):rep(32) } }, function()
+test.case("it never shows the secret", { config = { secret = ("5a"):rep(32) } }, function()
     local console = open_console()
     console "setenv colour blue"
-    test.eq({ (console "getenv colour"), (console "getenv secret") }, { "colour\tblue", "secret\tnil" })
+    test.eq((console "getenv colour"), "colour\tblue")
+    test.eq((console "getenv secret"), "secret\tnil")
 end)
 
 test.case("it answers while every worker spins, and can interrupt", function()

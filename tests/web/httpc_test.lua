@@ -43,7 +43,7 @@ test.case("each kind of body ends where it should", function()
     } do
         test.eq({ httpc.get(web.canned(wire, true), "/") }, expected)
     end
-    test.eq({ httpc.get(web.canned "HTTP/1.0 200 OK\r\n\r\nto the end", "/") }, { 200, "to the end" })
+    test.eq({ httpc.get(web.canned "HTTP/1.0 200 OK\r\n\r\nall", "/") }, { 200, "all" })
     test.eq({ httpc.head(web.canned(OK .. "Content-Length: 5\r\n\r\n", true), "/") }, { 200 })
 end)
 
@@ -121,8 +121,8 @@ test.case("https checks the issuer, the name and the address", function()
     local trusted = test.write("trusted.pem", test.read "a.pem" .. test.read "b.pem")
     local function fetch(site)
         local body = test.bytes(100000)
-        local ok, status, echo = pcall(httpc.request, "PUT", "https://" .. site, "/", nil, nil, body)
-        return ok and echo == body or status
+        local ok, err, echo = pcall(httpc.request, "PUT", "https://" .. site, "/", nil, nil, body)
+        return ok and echo == body or err
     end
     local node = test.node { config = { tls_ca_file = trusted } }
     test.eq(node:run(fetch, "localhost:" .. named), true)
@@ -131,7 +131,8 @@ test.case("https checks the issuer, the name and the address", function()
     test.contains(node:run(fetch, "localhost:" .. numbered), "hostname mismatch")
     test.contains(node:run(fetch, "127.0.0.1:" .. stranger), "certificate verify failed")
     test.contains(fetch("localhost:" .. named), "certificate verify failed")
-    test.eq(test.node({ config = { tls_verify = "false" } }):run(fetch, "localhost:" .. stranger), true)
+    local trusting = test.node { config = { tls_verify = "false" } }
+    test.eq(trusting:run(fetch, "localhost:" .. stranger), true)
 end)
 
 test.case("a session with no name is checked against the host that was dialled", function()

@@ -124,7 +124,8 @@ test.case("slow clients are cut off, and steady ones are not",
         test.async(drip, POST, "A: b\r\n", 1000),
         test.async(drip, POST .. "Content-Length: 100000\r\n\r\n", "x", 1000),
     }
-    test.eq(drip(POST .. "Content-Length: 1310720\r\n\r\n", ("x"):rep(65536), 20), "HTTP/1.1 200 OK")
+    local steady = drip(POST .. "Content-Length: 1310720\r\n\r\n", ("x"):rep(65536), 20)
+    test.eq(steady, "HTTP/1.1 200 OK")
     for _, job in ipairs(jobs) do
         test.eq((job:join()), false)
     end

@@ -84,7 +84,7 @@ test.case("fragments are joined around control frames", function()
         "\x8a\1p" .. "\x81\5hello" .. "\x88\0")
 end)
 
-test.case("a broken rule closes with its code", { config = { websocket_max_message = 4 } }, function()
+test.case("a broken rule has its close code", { config = { websocket_max_message = 4 } }, function()
     for frames, code in pairs {
         ["\xc1\0"] = 1002, -- a reserved bit
         ["\x83\0"] = 1002, -- a reserved opcode
