@@ -97,7 +97,7 @@ static uint64_t hash_argument(lua_State *L, int index)
     const unsigned char *text = (const unsigned char *)luaL_checklstring(L, index, &size);
     uint32_t low = 5381, high = 1315423911;
     for (const unsigned char *end = text + size; text < end; text++) {
-        low = low * 34 + *text;
+        low = low * 33 + *text;
         high ^= high * 32 + high / 4 + *text;
     }
     return join_halves(high, low);
