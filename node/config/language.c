@@ -122,6 +122,15 @@ static const char *expand_variable(lua_State *L, struct expansion *expansion, co
     return at + 1 + size;
 }
 
+static void refuse_stray_byte(lua_State *L, const struct expansion *expansion, const char *at)
+{
+    lua_pushfstring(L,
+                    "%s:%d: outside strings and comments, only plain ASCII will do; look for "
+                    "a curly quote or a wide or no-break space",
+                    expansion->path, line_of(expansion->text, at));
+    lua_error(L);
+}
+
 static void push_source(lua_State *L, const char *path, const char *text)
 {
     struct expansion expansion = {.path = path, .text = text};
@@ -144,6 +153,8 @@ static void push_source(lua_State *L, const char *path, const char *text)
             const char *end = skip_long_bracket(at);
             if (end)
                 long_string_end = end;
+            else if (!isascii(*at) || *at == LUA_SIGNATURE[0])
+                refuse_stray_byte(L, &expansion, at);
             else if (*at == '"' || *at == '\'')
                 expansion.quote = *at;
             else if (*at == '-' && *next == '-')
@@ -210,6 +221,8 @@ static int read_global(lua_State *L)
         lua_setfield(L, USED, name);
     } else if (strcmp(name, "include") == 0) {
         push_sibling(L, include);
+    } else if (strcasecmp(name, "true") == 0 || strcasecmp(name, "false") == 0) {
+        luaL_error(L, "%s means nothing; write true and false in lower case", name);
     } else if (strspn(name, HEX_DIGITS) >= SECRET_LIKE_DIGITS) {
         luaL_error(L, "hex digits without quotes mean nothing; put them in quotes");
     }

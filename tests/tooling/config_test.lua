@@ -78,6 +78,8 @@ test.case("each mistake is one line with its place and its fix", function()
         ['logger_level = "a\\nb"'] = 'logger_level is "a?b"; it must be "debug"',
         ['master = "10.0.0.5"'] = 'it has no port; write it as "10.0.0.5:7400"',
         ["master = 2013"] = 'it has no host; write it as "127.0.0.1:2013"',
+        ["flag = True"] = "a.conf:1: True means nothing; write true and false in lower case",
+        ["\na\u{a0}= 1"] = "a.conf:2: outside strings and comments, only plain ASCII will do",
         ["list = {}"] = "a.conf:1: list is a table, but a value is a string",
         ["function f() end"] = "a.conf:1: f is a function",
         ["a = \n= 2"] = "a.conf:2: unexpected symbol",
