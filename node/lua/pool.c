@@ -131,10 +131,12 @@ static int collect_garbage(lua_State *L)
         lua_pushinteger(L, 0);
         return 1;
     }
-    int results = lua_tocfunction(L, lua_upvalueindex(1))(L);
+    lua_pushvalue(L, lua_upvalueindex(1));
+    lua_insert(L, 1);
+    lua_call(L, lua_gettop(L) - 1, LUA_MULTRET);
     if (is_full)
         vm->pool->may_collect_ns = began_ns + (clock_now_ns() - began_ns) * COLLECTION_SHARE;
-    return results;
+    return lua_gettop(L);
 }
 
 /* ---- Environments */
