@@ -26,7 +26,7 @@ static int on_hello(void *context, struct link *link, const struct link_hello *p
 
 static void on_refused(void *context, struct link *link, enum link_refusal why, const char *cause)
 {
-    finish(link, why == LINK_NO_LISTENER, 0);
+    finish(link, why == LINK_NO_LISTENER, why == LINK_STRANGER);
 }
 
 static void on_silence(void *context, struct link *link, const char *cause)

@@ -56,7 +56,7 @@ bool router_tell(struct router *router, uint32_t node, const void *bytes, size_t
 
 /* Dials `address` once, to see who is there, with no session and no line in the other's log. `done`
  * runs later, within a second. If `answered`, `incarnation` is that of the node that listens, or 0
- * when the host refused the connection. Otherwise there was silence, or a stranger. */
+ * when the host refused the connection. Otherwise it is 0 for silence, and 1 for a stranger. */
 void router_probe(struct router *router, const char *address,
                   void (*done)(void *context, bool answered, uint64_t incarnation), void *context);
 
