@@ -1,10 +1,10 @@
 /* skynet.error at other levels. */
-#include "node/log/log.h"
+#include "lualib/skynet/logging.h"
+
 #include "node/lua/host.h"
 
-static int log_values(lua_State *L)
+int logging_write(lua_State *L, enum log_level level)
 {
-    struct service *service = host_service(host_of(L));
     int count = lua_gettop(L);
     luaL_Buffer line;
     luaL_buffinit(L, &line);
@@ -14,10 +14,14 @@ static int log_values(lua_State *L)
         luaL_tolstring(L, i, NULL);
         luaL_addvalue(&line);
     }
-    enum log_level level = (enum log_level)lua_tointeger(L, lua_upvalueindex(1));
-    bool paused = log_text(service, level, luaL_buffaddr(&line), luaL_bufflen(&line));
+    bool paused = log_text(service_current(), level, luaL_buffaddr(&line), luaL_bufflen(&line));
     lua_settop(L, 0);
     return paused ? host_pause(L, 0) : 0;
+}
+
+static int log_values(lua_State *L)
+{
+    return logging_write(L, (enum log_level)lua_tointeger(L, lua_upvalueindex(1)));
 }
 
 int luaopen_skynet_logging(lua_State *L)

@@ -70,7 +70,7 @@ end
 ---@async
 local function in_parallel(items, f)
     local taken, jobs = 0, {}
-    for i = 1, math.min(options.jobs or 2 * system.cpus, #items) do
+    for i = 1, math.min(options.jobs or (2 * system.cpus), #items) do
         jobs[i] = Event.fork(function()
             while taken < #items and not interrupted_by do
                 taken = taken + 1

@@ -44,7 +44,7 @@ end
 ---@overload fun(name: string, body: async fun())
 function cases.case(name, options, body)
     if type(options) == "function" then
-        options, body = {}, options
+        return cases.case(name, {}, options)
     end
     if type(name) ~= "string" or type(body) ~= "function" then
         error("a case needs a name and a function", 2)

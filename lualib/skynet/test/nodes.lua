@@ -184,7 +184,7 @@ end
 ---@param options? skynet.test.NodeOptions
 ---@return skynet.test.Node
 function nodes.node(options)
-    return start_nodes(new_nodes(1, options), function() end)
+    return (start_nodes(new_nodes(1, options), function() end))
 end
 
 ---@async

@@ -58,7 +58,9 @@ function Program:spawn(words, options)
     options.stdout = self.home .. "/output"
     function options.on_exit(status)
         self.status = status
-        return on_exit and on_exit(status)
+        if on_exit then
+            on_exit(status)
+        end
     end
     self.life = process.spawn(words, options)
     self.pid, self.status, self.last_signal = self.life.pid, nil, nil

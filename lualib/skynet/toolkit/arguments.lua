@@ -14,7 +14,9 @@ local function read_value(flag, kind, text)
         return text
     end
     local number = tonumber(text)
-    number = kind == "count" and math.tointeger(number) or kind == "seconds" and number
+    if kind == "count" then
+        number = math.tointeger(number)
+    end
     if not number or number <= 0 then
         arguments.refuse("%s is %q; it must be a %s above 0", flag, text,
             kind == "count" and "whole number" or "number")
@@ -33,7 +35,8 @@ end
 ---@param letters? table<string, string> the long name for each short one
 ---@return skynet.toolkit.Arguments
 function arguments.parse(words, kinds, letters)
-    local parsed, at = { settings = {} }, 1
+    local at = 1
+    local parsed = { settings = {} } ---@type skynet.toolkit.Arguments
     while words[at] and words[at] ~= "--" do
         local word = words[at]
         local flag, attached = word:match "^(%-%-[^=]+)=(.*)$"

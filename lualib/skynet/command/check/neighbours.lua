@@ -108,8 +108,9 @@ local function check_masters(configs, report)
             holders[mesh_of(config)], holder = true, config
         end
     end
-    for _, config in ipairs(holder and configs or {}) do
-        if mesh_of(config) and not holders[mesh_of(config)] and not config.values.directory then
+    for _, config in ipairs(configs) do
+        local mesh = not config.values.directory and mesh_of(config)
+        if holder and mesh and not holders[mesh] then
             report("warning", "%s: master is %q, but the standalone node %s is at %s",
                 config.path, config.values.master, holder.path, mesh_of(holder))
         end
