@@ -21,14 +21,13 @@ static struct flusher {
     struct inbox_item *taken;
 } flushers[FLUSHERS] = {[0 ... FLUSHERS - 1] = {{run_flusher}, {INBOX_ASLEEP}}};
 
-static void flush_gathered(int id)
+static void serve_request(int id)
 {
     struct socket *socket = socket_lock(id);
     if (!socket)
         return;
     socket->flush_requested = false;
-    if (!socket->blocked)
-        socket_flush(socket);
+    socket_flush_gathered(socket);
     socket_unlock(socket);
 }
 
@@ -38,7 +37,7 @@ static void run_flusher(struct task *task)
     while (flusher->taken || (flusher->taken = inbox_take(&flusher->requests))) {
         struct request *request = CONTAINER_OF(flusher->taken, struct request, link);
         flusher->taken = request->link.next;
-        flush_gathered(request->id);
+        serve_request(request->id);
         free(request);
         if (task_is_overdue())
             break;

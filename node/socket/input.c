@@ -4,6 +4,7 @@
 #include "node/socket/state.h"
 
 #include "node/base/clock.h"
+#include "node/log/log.h"
 #include "node/service/route.h"
 #include "node/socket/frames.h"
 
@@ -29,7 +30,8 @@ bool socket_wants_input(const struct socket *socket)
     /* Unread input would turn the close into a reset, which drops output on its way. */
     if (socket->closing)
         return socket->kind == SOCKET_TCP;
-    if (!socket->started || socket->paused)
+    /* An abandoned connection is read so that its end is noticed, should nobody start it. */
+    if (socket->paused || !(socket->started || (socket->abandoned && socket->kind == SOCKET_TCP)))
         return false;
     if (is_kept(socket))
         return socket->input.size < UNTAKEN_MAX;
@@ -53,7 +55,11 @@ static void forward_frame(void *context, const char *payload, size_t size)
     enum send_result result = route_send(NULL, socket->forward_target, message);
     if (result == SEND_FULL || result == SEND_TOO_LARGE)
         socket_cut_off(socket, route_refusal(result));
-    socket->unreceipted += (uint32_t)size + EVENT_COST;
+    else if (result == SEND_NO_SERVICE)
+        log_warning(NULL, "a frame from socket %d is dropped: its agent :%08x is gone", socket->id,
+                    socket->forward_target);
+    /* Many clients of one agent could together fill its mailbox. */
+    socket->unreceipted += result == SEND_CROWDED ? STREAM_WINDOW : (uint32_t)size + EVENT_COST;
 }
 
 static void pass_on(struct socket *socket, const char *bytes, size_t size)
@@ -147,12 +153,12 @@ void socket_abandon(int id, uint32_t handle, const char *unread, size_t size)
     struct socket *socket = socket_lock(id);
     if (!socket)
         return;
-    if (socket->owner.handle == handle) {
+    if (socket->owner.handle == handle && socket->owner.handler) {
         struct buffer input = {0};
         buffer_append(&input, unread, size);
         move_bytes(&input, &socket->input);
         socket->input = input;
-        socket->started = false;
+        socket->started = socket->paused = false;
         socket->abandoned = true;
         socket_touch(socket);
     }

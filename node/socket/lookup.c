@@ -22,27 +22,28 @@ static struct map queries;
 static struct list backlog = LIST_INITIALIZER(backlog);
 static int threads;
 
-static int ask_system(const char *host, int flags, struct lookup_result *result)
-{
-    struct addrinfo hints = {.ai_flags = flags, .ai_socktype = SOCK_STREAM}, *found;
-    int status = getaddrinfo(host[0] ? host : "0.0.0.0", NULL, &hints, &found);
-    *result = (struct lookup_result){.failure = status ? gai_strerror(status) : NULL};
-    if (status)
-        return status;
-    for (struct addrinfo *at = found; at && result->count < LOOKUP_ADDRESSES_MAX; at = at->ai_next)
-        memcpy(&result->addresses[result->count++], at->ai_addr, at->ai_addrlen);
-    freeaddrinfo(found);
-    return 0;
-}
-
 bool lookup_numeric(const char *host, struct lookup_result *result)
 {
-    return ask_system(host, AI_NUMERICHOST, result) == 0;
+    *result = (struct lookup_result){0};
+    union ip_address *address = result->addresses;
+    result->count = uv_ip4_addr(host[0] ? host : "0.0.0.0", 0, &address->v4) == 0 ||
+                    uv_ip6_addr(host, 0, &address->v6) == 0;
+    return result->count > 0;
 }
 
 void lookup_blocking(const char *host, struct lookup_result *result)
 {
-    ask_system(host, 0, result);
+    if (lookup_numeric(host, result))
+        return;
+    struct addrinfo hints = {.ai_socktype = SOCK_STREAM}, *found;
+    int status = getaddrinfo(host, NULL, &hints, &found);
+    if (status) {
+        result->failure = gai_strerror(status);
+        return;
+    }
+    for (struct addrinfo *at = found; at && result->count < LOOKUP_ADDRESSES_MAX; at = at->ai_next)
+        memcpy(&result->addresses[result->count++], at->ai_addr, at->ai_addrlen);
+    freeaddrinfo(found);
 }
 
 union ip_address *lookup_prefer(struct lookup_result *result, int family)

@@ -168,8 +168,7 @@ static void release_descriptor(struct socket *socket)
 
 static void advance_close(struct socket *socket)
 {
-    if (!socket->blocked)
-        socket_flush(socket);
+    socket_flush_gathered(socket);
     if (socket->output.size > 0 || socket->broken)
         return;
     if (socket_is_delivered(socket)) {

@@ -94,6 +94,11 @@ enum socket_start_result socket_start(int id, struct socket_owner owner, struct 
     bool is_resume = socket->started && socket->owner.handle == owner.handle &&
                      (!owner.handler || owner.handler == socket->owner.handler);
     if (socket->closing || (socket->input_ended && (is_resume || socket->input.size == 0))) {
+        /* A program that is refused by skynet.socket holds nothing that it could close. */
+        if (owner.handler && !is_resume) {
+            socket->closing = true;
+            socket_touch(socket);
+        }
         socket_unlock(socket);
         return refuse(id, owner, "socket closed", err);
     }
@@ -105,6 +110,8 @@ enum socket_start_result socket_start(int id, struct socket_owner owner, struct 
             socket_change_receiver(socket);
         }
         socket->owner = owner;
+        socket->listed_owner = 0;
+        socket->start_deadline_ns = 0;
     }
     socket->started = true;
     socket->paused = socket->abandoned = false;
@@ -136,8 +143,7 @@ bool socket_close(int id, uint32_t caller, enum socket_closing how)
     bool is_owner = socket->owner.handle == caller;
     if (is_owner || how != SOCKET_FLUSH_OWNED) {
         socket->closing = true;
-        if (!socket->blocked)
-            socket_flush(socket);
+        socket_flush_gathered(socket);
         if (how == SOCKET_DISCARD)
             socket_break(socket, NULL);
         socket_touch(socket);
@@ -149,6 +155,7 @@ bool socket_close(int id, uint32_t caller, enum socket_closing how)
 
 static void add_report(struct socket *socket, void *reports)
 {
+    socket_flush_gathered(socket);
     if (socket->broken || (socket->closing && socket->output.size == 0))
         return;
     struct socket_report report = {
@@ -208,8 +215,7 @@ static void stop_sockets(uint64_t deadline_ns)
 
 static void flush_gathered(struct socket *socket, void *context)
 {
-    if (!socket->blocked)
-        socket_flush(socket);
+    socket_flush_gathered(socket);
 }
 
 /* A program may write its farewell and call os.exit(). */

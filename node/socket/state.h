@@ -25,6 +25,8 @@ struct socket {
     bool output_ended; /* writes are refused */
     bool close_reported;
     bool job_posted;
+    uint32_t listed_owner;      /* on whose list it is; 0 has the loop list it anew */
+    uint64_t start_deadline_ns; /* when it closes unless somebody starts it; or 0 */
 
     /* Input. */
     bool input_announced;
@@ -52,9 +54,7 @@ struct socket {
     struct endpoint *target; /* until the dial starts */
     struct dial *dial;
     struct acceptor *acceptor;
-    uint32_t listed_owner;
     struct list owner_link, watch_link;
-    uint64_t orphan_deadline_ns; /* 0 unless its owner has ended */
     uint64_t delivered, delivered_ns;
 };
 
@@ -98,6 +98,11 @@ void socket_replay_input(struct socket *socket);
 
 /* Writes what the kernel will take. */
 void socket_flush(struct socket *socket);
+static inline void socket_flush_gathered(struct socket *socket)
+{
+    if (!socket->blocked)
+        socket_flush(socket);
+}
 /* Gives up on a connection. With a `reason`, the owner gets an ERROR event. */
 void socket_break(struct socket *socket, const char *reason);
 /* As socket_break(), and logs it. */

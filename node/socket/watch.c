@@ -58,9 +58,9 @@ static void begin_close(struct socket *socket)
 static void orphan(struct socket *socket)
 {
     if (socket->abandoned)
-        socket->orphan_deadline_ns = clock_now_ns() + ABANDONED_HANDOVER_NS;
+        socket->start_deadline_ns = clock_now_ns() + ABANDONED_HANDOVER_NS;
     else if (socket->kind == SOCKET_TCP && !socket->connecting)
-        socket->orphan_deadline_ns = clock_now_ns() + HANDOVER_NS;
+        socket->start_deadline_ns = clock_now_ns() + HANDOVER_NS;
     else
         socket->closing = true;
     socket->started = false;
@@ -93,7 +93,6 @@ static void list_under_owner(struct socket *socket)
 {
     uint32_t handle = socket->listed_owner = socket->owner.handle;
     list_remove(&socket->owner_link);
-    socket->orphan_deadline_ns = 0;
     struct list *sockets = map_get(&owners, handle);
     if (!sockets) {
         if (!service_on_end(handle, on_owner_ended)) {
@@ -128,8 +127,7 @@ static void sweep(uv_timer_t *timer)
     LIST_EACH (link, &watched) {
         struct socket *socket = CONTAINER_OF(link, struct socket, watch_link);
         socket_relock(socket);
-        if (socket->orphan_deadline_ns && now_ns >= socket->orphan_deadline_ns &&
-            socket->owner.handle == socket->listed_owner && !socket->closing)
+        if (socket->start_deadline_ns && now_ns >= socket->start_deadline_ns && !socket->closing)
             begin_close(socket);
         else if (socket->finish_sent && socket_is_delivered(socket))
             socket_break(socket, NULL);
@@ -145,9 +143,12 @@ void watch_update(struct socket *socket)
 {
     if (socket->listed_owner != socket->owner.handle)
         list_under_owner(socket);
+    if (socket->abandoned && socket->input_ended && !socket->start_deadline_ns)
+        socket->start_deadline_ns =
+            clock_now_ns() + (socket->input.size > 0 ? ABANDONED_HANDOVER_NS : HANDOVER_NS);
 
     bool has_output = (socket->closing || socket->blocked) && !socket->broken;
-    if (!has_output && !socket->orphan_deadline_ns) {
+    if (!has_output && !socket->start_deadline_ns) {
         list_remove(&socket->watch_link);
     } else if (list_is_empty(&socket->watch_link)) {
         socket->delivered_ns = clock_now_ns();

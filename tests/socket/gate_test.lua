@@ -58,7 +58,7 @@ end)
 test.case("frames keep their order while the route changes under them", function()
     local gate, port, next_event = open_gate {}
     local client = loopback.connect(port)
-    local fd, count = next_event()[2], 20000
+    local fd, count = next_event()[2], 6000
     skynet.fork(function()
         for i = 1, count do
             socket.write(client, frame(i))

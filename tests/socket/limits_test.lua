@@ -125,3 +125,22 @@ test.case("clients are accepted and answered during an endless broadcast", funct
         still_works(client, client)
     end
 end)
+
+-- SOCKET_CLIENTS sets their number.
+test.case("many clients are held and served, in little memory", function()
+    local count, node = tonumber(os.getenv "SOCKET_CLIENTS") or 900, test.node()
+    local port = node:run(function() return (loopback.serve(loopback.echo)) end)
+    local function lua_kib()
+        collectgarbage()
+        return collectgarbage "count"
+    end
+    local clients, before = {}, node:run(lua_kib)
+    for i = 1, count do
+        clients[i] = loopback.connect(port)
+        socket.write(clients[i], i .. "\n")
+    end
+    for i, client in ipairs(clients) do
+        test.eq(socket.readline(client), tostring(i))
+    end
+    test.ok((node:run(lua_kib) - before) / count < 2, "a client costs little but its coroutine")
+end)

@@ -74,6 +74,14 @@ test.case("an abandoned or taken connection outlives its last owner", function()
     test.eq({ socket.readline(abandoned), socket.readline(taken) }, { "one", "two" })
 end)
 
+test.case("an abandoned connection that nobody starts closes after its peer", function()
+    local a, b = loopback.pair()
+    socket.abandon(b)
+    socket.close(a)
+    test.eventually(function() return #socket.netstat() == 0 end)
+    test.eq((socket.start(b)), nil)
+end)
+
 test.case("close_fd closes a client that was never started", function()
     local a, b = loopback.pair(true)
     test.raises("use socket.close", socket.close_fd, a)
@@ -97,6 +105,7 @@ test.case("a node that stops or exits first sends what was written", function()
         end))
         test.eq(socket.read(client, 6), "hello ")
         if how == "stop" then
+            node:run(skynet.yield)
             node:signal "TERM"
         end
         test.ok(socket.readall(client) == (how == "stop" and payload or "again"), how)
