@@ -316,21 +316,20 @@ static void on_join(struct link_connection *connection, struct reader *reader)
     }
     struct error err;
     struct frame answer = {.kind = FRAME_ANSWER, .verdict = judge(link, &join.standing)};
-    if (answer.verdict == VERDICT_WELCOME && !link)
-        link = bind_accepted(group, &peer.hello, &err);
-    if (answer.verdict == VERDICT_WELCOME && !link) {
-        answer.verdict = VERDICT_REJECTED;
-        answer.bytes = (struct slice){err.text, strlen(err.text)};
-    }
-    if (answer.verdict == VERDICT_WELCOME) {
+    if (answer.verdict != VERDICT_WELCOME) {
+        link = NULL;
+    } else if (link || (link = bind_accepted(group, &peer.hello, &err))) {
         join.standing.generation = MAX_OF(join.standing.generation, link->generation) + 1;
         answer.standing = (struct standing){link->epoch, join.standing.epoch,
                                             join.standing.generation, link->received};
+    } else {
+        answer.verdict = VERDICT_REJECTED;
+        answer.bytes = (struct slice){err.text, strlen(err.text)};
     }
     struct buffer text = {0};
     frame_write(&text, &answer);
     connection_send(connection, &text);
-    if (answer.verdict == VERDICT_WELCOME)
+    if (link)
         session_attach(link, connection, &join.standing);
     else
         connection_close(connection);

@@ -61,7 +61,8 @@ struct link_events {
     void (*control)(void *context, struct link *link, const void *bytes, size_t size);
     /* The peer's revision has changed. Runs before anything sent after that is delivered. */
     void (*revision)(void *context, struct link *link, uint64_t revision);
-    /* The local handle for a message addressed by name, or 0. The name is not terminated. */
+    /* The local handle for a message addressed by name, or 0. The name is not terminated. Alone
+     * among the events, this must not change a link. */
     uint32_t (*resolve)(void *context, struct link *link, const char *name, size_t size);
     /* Takes over a message or a reply, whose source and session are the peer's, and returns what
      * route_send() said. The link answers a call that is refused, and pauses the peer's senders

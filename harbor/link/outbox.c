@@ -264,9 +264,9 @@ bool outbox_acknowledge(struct outbox *box, uint64_t sequence, struct outbox_yie
     if (sequence > box->sequence)
         return false;
     for (; box->acknowledged < sequence; box->acknowledged++) {
-        struct list *oldest = box->records.next;
+        struct list *oldest = list_shift(&box->records);
         if (box->resend == oldest)
-            box->resend = oldest->next;
+            box->resend = box->records.next;
         retire(box, parcel_at(oldest), arrived);
     }
     return true;
