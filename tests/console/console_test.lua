@@ -92,6 +92,51 @@ test.case("it injects, calls, logs and kills", { config = { logpath = "." } }, f
     test.eq(select(2, console("ping " .. address)), false)
 end)
 
+test.case("debug steps through one request while others are served", function()
+    test.write("stepped.lua", [[
+        local skynet, base = require "skynet", 100
+        local function double(n)
+            return n * 2
+        end
+        skynet.start(function()
+            skynet.dispatch("lua", function(_, _, n)
+                local twice = double(n)
+                skynet.sleep(1)
+                twice = double(twice)
+                skynet.retpack(base + twice)
+            end)
+        end)
+    ]])
+    test.service("stepped", function() dofile "stepped.lua" end)
+    local service = skynet.newservice "stepped"
+    local console, id = open_console()
+    local function enter(line)
+        if line then socket.write(id, line .. "\n") end
+        return (socket.readline(id, ">"))
+    end
+    local idle = skynet.address(service)
+    test.eq(enter("debug " .. idle), idle)
+    test.eq(enter "1 + 1, nil", "2\tnil\n" .. idle)
+    test.eq(enter "watch('lua', function(_, _, n) return n == 5 end)", idle)
+    test.eq(skynet.call(service, "lua", 1), 104)
+    local request = test.async(skynet.call, service, "lua", 5)
+    test.eq({ enter(), enter "s", enter "n" },
+        { "stepped.lua(7)", "stepped.lua(3)", "stepped.lua(8)" })
+    test.eq(skynet.call(service, "lua", 5), 120)
+    test.eq(enter "twice, base", "10\t100\nstepped.lua(8)")
+    test.eq({ enter "twice, base = 1, 0", enter "n", enter "n", enter "c" },
+        { "stepped.lua(8)", "stepped.lua(9)", "stepped.lua(10)", idle })
+    test.eq(request:join(), 2)
+    test.eq({ console "cont" }, { "", true })
+
+    enter("debug " .. idle)
+    enter "watch 'lua'"
+    request = test.async(skynet.call, service, "lua", 1)
+    test.eq(enter(), "stepped.lua(7)")
+    socket.close(id)
+    test.eq(request:join(), 4, "hanging up lets the request go on")
+end)
+
 test.case("it never shows the secret", { config = { secret = ("5a"):rep(32) } }, function()
     local console = open_console()
     console "setenv colour blue"

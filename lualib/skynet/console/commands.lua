@@ -240,6 +240,33 @@ define("signal address [number]", "0 interrupts an endless loop", function(addre
     manager.command("SIGNAL", ("%s %d"):format(skynet.address(handle_of(address)), number or 0))
 end)
 
+---@async
+---@param terminal console.Terminal
+define("debug address", "run Lua in it and step through requests", function(terminal, address)
+    local handle = handle_of(address)
+    if handle >> 24 ~= skynet.self() >> 24 then
+        error("debug reaches only this node's services", 0)
+    end
+    local SOURCE = "require('skynet.console.debugger')[...](select(2, ...))"
+    ---@async
+    local function tell(timeout, ...)
+        local ok, cause = ask(timeout, address, "RUN", SOURCE, nil, ...)
+        return ok or error(cause, 0)
+    end
+    ---@async
+    local ok, err = pcall(function()
+        tell(LOOK_TIMEOUT, "attach", terminal.id)
+        local line = terminal:read_line()
+        while line ~= "cont" do
+            tell(WORK_TIMEOUT, "run", line)
+            line = terminal:read_line()
+        end
+    end)
+    skynet.send(handle, "debug", "RUN", SOURCE, nil, "detach", terminal.id)
+    terminal:write "\n"
+    return not ok and error(err, 0) or nil
+end).interactive = true
+
 --- Runs one line, and returns its answer. The last line of that says whether it worked.
 ---@async
 ---@param line string
