@@ -113,8 +113,14 @@ bool calls_return(struct calls *calls, uint64_t key)
 {
     struct call_shard *shard = lock_shard(calls, key);
     struct call *call = map_get(&shard->calls, key);
-    bool failed = call && call->state == CALL_FAILED;
-    if (call && is_in_flight(call))
+    if (!call) {
+        /* It was forgotten, or made in an earlier life. News of it may come all the same. */
+        call = must_alloc(sizeof *call);
+        *call = (struct call){.key = key};
+        map_put(&shard->calls, key, call);
+    }
+    bool failed = call->state == CALL_FAILED;
+    if (is_in_flight(call))
         retire(shard, call, CALL_RETURNED);
     pthread_mutex_unlock(&shard->lock);
     return !failed;
