@@ -180,7 +180,7 @@ static int l_now(lua_State *L)
 
 static int l_hpc(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)clock_now_ns());
+    lua_pushinteger(L, (lua_Integer)(clock_now_ns() + clock_skipped_ns()));
     return 1;
 }
 

@@ -1,7 +1,7 @@
 /* A service's life, its addresses, its settings and its log. */
 #include "lualib/skynet/api.h"
+#include "lualib/skynet/logging.h"
 #include "node/config/config.h"
-#include "node/log/log.h"
 #include "node/lua/launch.h"
 #include "node/service/commands.h"
 #include "node/service/names.h"
@@ -219,23 +219,7 @@ static int l_memlimit(lua_State *L)
 
 static int l_error(lua_State *L)
 {
-    int count = lua_gettop(L);
-    if (count != 1 || lua_type(L, 1) != LUA_TSTRING) {
-        luaL_Buffer line;
-        luaL_buffinit(L, &line);
-        for (int i = 1; i <= count; i++) {
-            luaL_tolstring(L, i, NULL);
-            luaL_addvalue(&line);
-            if (i < count)
-                luaL_addchar(&line, ' ');
-        }
-        luaL_pushresult(&line);
-    }
-    size_t size;
-    const char *text = lua_tolstring(L, -1, &size);
-    return log_text(current_host ? current_host->service : NULL, LOG_LEVEL_INFO, text, size)
-               ? host_pause(L, 0)
-               : 0;
+    return logging_write(L, LOG_LEVEL_INFO);
 }
 
 const luaL_Reg api_service_functions[] = {

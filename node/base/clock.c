@@ -4,8 +4,9 @@
 #include <time.h>
 
 static uint64_t start_time;
-/* Added to the monotonic clock, modulo 2^64, it gives the programs' time. */
-static _Atomic uint64_t program_offset_ns;
+/* Added to the monotonic clock, modulo 2^64, it gives the time since `start_time`. */
+static uint64_t program_offset_ns;
+static _Atomic uint64_t skipped_ns;
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -28,12 +29,17 @@ uint64_t clock_now_ns(void)
 
 uint64_t clock_program_ns(void)
 {
-    return clock_now_ns() + atomic_load_explicit(&program_offset_ns, memory_order_relaxed);
+    return clock_now_ns() + program_offset_ns + clock_skipped_ns();
 }
 
 void clock_skip(uint64_t ns)
 {
-    program_offset_ns += ns;
+    skipped_ns += ns;
+}
+
+uint64_t clock_skipped_ns(void)
+{
+    return atomic_load_explicit(&skipped_ns, memory_order_relaxed);
 }
 
 uint64_t clock_start_time(void)

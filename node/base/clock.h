@@ -18,6 +18,7 @@ uint64_t clock_now_ns(void);
  * ahead of real time by all that clock_skip() has skipped. */
 uint64_t clock_program_ns(void);
 void clock_skip(uint64_t ns);
+uint64_t clock_skipped_ns(void);
 
 /* The second in which the node started, as Unix time. */
 uint64_t clock_start_time(void);

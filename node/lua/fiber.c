@@ -190,7 +190,9 @@ static void end_otherwise(struct fiber *fiber, int status)
     struct host *host = fiber->host;
     interrupt_end_unwinding(host->vm, fiber->L);
     if (host->has_exited) {
-        fiber_kill(fiber, NULL, "the service has exited (outcome unknown)");
+        char *cause = snlua_loss(host);
+        fiber_kill(fiber, NULL, cause);
+        free(cause);
     } else if (status == LUA_OK) {
         lua_settop(fiber->L, 0);
         end_well(fiber);

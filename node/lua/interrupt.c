@@ -34,9 +34,7 @@ int interrupt_unwind(lua_State *L, struct host *host)
 {
     host->vm->unwinding = true;
     set_hook(host->vm, L);
-    if (service_is(host->service, SERVICE_ENDED))
-        return luaL_error(L, "%s", host->service->end_cause);
-    return luaL_error(L, "signal 0: interrupted");
+    return luaL_error(L, host->has_exited ? "the service has ended" : "signal 0: interrupted");
 }
 
 void interrupt_end_unwinding(struct vm *vm, lua_State *thread)

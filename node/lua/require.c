@@ -5,6 +5,8 @@
 #include "node/lua/code_cache.h"
 #include "node/lua/runtime.h"
 
+#include <lualib.h>
+
 #define WRONG_LUA "; C modules must be built against the Lua that skyharbor uses (" LUA_RELEASE ")"
 
 enum {
@@ -13,6 +15,26 @@ enum {
     LOADER,
     ORIGIN
 };
+
+/* What a stock state starts with. Constant once the node has started. */
+static struct {
+    const char *path, *cpath;
+    lua_CFunction search_c_files;
+} system_lua;
+
+void require_configure(void)
+{
+    lua_State *L = luaL_newstate();
+    luaL_requiref(L, LUA_LOADLIBNAME, luaopen_package, 0);
+    lua_getfield(L, 1, "path");
+    system_lua.path = must_strdup(lua_tostring(L, -1));
+    lua_getfield(L, 1, "cpath");
+    system_lua.cpath = must_strdup(lua_tostring(L, -1));
+    lua_getfield(L, 1, "searchers");
+    lua_rawgeti(L, -1, 3);
+    system_lua.search_c_files = lua_tocfunction(L, -1);
+    lua_close(L);
+}
 
 static int load_file(lua_State *L)
 {
@@ -144,15 +166,15 @@ static bool find_alias(lua_State *L, const char *name)
     return true;
 }
 
-static bool find_in_system(lua_State *L, struct host *host, const char *name)
+static bool find_in_system(lua_State *L, const char *name)
 {
-    if (search_lua_path(L, name, LUA_PATH_DEFAULT) == 2)
+    if (search_lua_path(L, name, system_lua.path) == 2)
         return true;
     /* The stock searcher of C modules reads its path from a table in its upvalue. */
     lua_createtable(L, 0, 1);
-    lua_pushliteral(L, LUA_CPATH_DEFAULT);
+    lua_pushstring(L, system_lua.cpath);
     lua_setfield(L, -2, "cpath");
-    lua_pushcclosure(L, host->vm->search_c_files, 1);
+    lua_pushcclosure(L, system_lua.search_c_files, 1);
     return try_searcher(L);
 }
 
@@ -161,7 +183,7 @@ static void find_loader(lua_State *L, struct host *host, const char *name)
     lua_pushliteral(L, "");
     lua_pushnil(L);
     if (!(is_always_ours(name) && find_builtin(L, name)) && !find_with_searchers(L, host) &&
-        !find_builtin(L, name) && !find_alias(L, name) && !find_in_system(L, host, name))
+        !find_builtin(L, name) && !find_alias(L, name) && !find_in_system(L, name))
         luaL_error(L, "module '%s' not found:%s", name, lua_tostring(L, LOADER));
     lua_copy(L, -2, LOADER);
     lua_copy(L, -1, ORIGIN);
@@ -206,7 +228,7 @@ int require_module(lua_State *L)
     return 2;
 }
 
-void require_open(lua_State *L, struct vm *vm)
+void require_open(lua_State *L)
 {
     lua_pushglobaltable(L);
     luaL_setfuncs(
@@ -218,7 +240,5 @@ void require_open(lua_State *L, struct vm *vm)
     lua_getfield(L, -1, "searchers");
     lua_pushcfunction(L, search_lua_files);
     lua_rawseti(L, -2, 2);
-    lua_rawgeti(L, -1, 3);
-    vm->search_c_files = lua_tocfunction(L, -1);
-    lua_pop(L, 4);
+    lua_pop(L, 3);
 }

@@ -16,8 +16,7 @@
 struct vm {
     lua_State *L;
     size_t memory_bytes, ceiling_bytes, warning_bytes;
-    const void *lua_protocol;     /* the state's own "lua", to know the name by its address */
-    lua_CFunction search_c_files; /* the stock searcher */
+    const void *lua_protocol; /* the state's own "lua", to know the name by its address */
     struct list idle_fibers;
     unsigned idle_count, fiber_count, fiber_warning_count;
     struct pool *pool;     /* NULL when it has one service */
@@ -347,6 +346,8 @@ static inline void trace_event(lua_State *L, struct fiber *fiber, const char *ev
 
 /* The cause that skynet.exit gives to service_end(). */
 extern const char snlua_exit_cause[];
+/* What the calls that an ending service had accepted fail with. The caller frees it. */
+char *snlua_loss(const struct host *host);
 /* Tells the launcher how `start` has ended: NULL for well. A service that failed is ended. */
 void snlua_started(struct host *host, const char *failure);
 
@@ -361,8 +362,9 @@ int loader_run(lua_State *L);
 
 /* ---- require.c */
 
+void require_configure(void);
 int require_module(lua_State *L);
 /* Replaces require, loadfile, dofile and the searcher of Lua files. */
-void require_open(lua_State *L, struct vm *vm);
+void require_open(lua_State *L);
 
 #endif

@@ -71,14 +71,24 @@ static int start(struct service *service, const char *arguments, struct error *e
     return 0;
 }
 
-static void end_fibers(struct host *host, const char *cause)
+char *snlua_loss(const struct host *host)
 {
+    /* Whoever is killing it may not have got as far as saying why. */
+    bool is_known = service_is(host->service, SERVICE_ENDED);
+    return must_format("%s (outcome unknown)",
+                       is_known ? host->service->end_cause : snlua_exit_cause);
+}
+
+static void end_fibers(struct host *host)
+{
+    char *cause = snlua_loss(host);
     dispatch_end_pause(host, cause);
     do {
         waits_end_all(host, cause);
         for (struct list *link; (link = list_shift(&host->forked));)
             fiber_kill(CONTAINER_OF(link, struct fiber, link), NULL, cause);
     } while (host->wait_count > 0);
+    free(cause);
 }
 
 /* Finalizers may still send and log. Timers and forks are refused once a service has exited. */
@@ -101,11 +111,10 @@ static void stop(struct service *service)
 {
     struct host *host = service->instance;
     bool left_by_itself = service->end_cause == snlua_exit_cause;
-    char cause[128];
-    snprintf(cause, sizeof cause, "%s (outcome unknown)", service->end_cause);
+
     host->has_exited = true;
     if (host->vm) {
-        end_fibers(host, cause);
+        end_fibers(host);
         close_state(host);
     } else if (host->launch->pool) {
         pool_leave(host->launch->pool, NULL);

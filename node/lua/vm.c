@@ -77,7 +77,7 @@ struct vm *vm_new(void)
     lua_gc(L, LUA_GCSTOP);
     luaL_openlibs(L);
     shared_open_base(L);
-    require_open(L, vm);
+    require_open(L);
     loader_set_paths(L);
     interrupt_open(L);
     lua_getglobal(L, "os");

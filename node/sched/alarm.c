@@ -68,7 +68,8 @@ void alarms_ring_due(void)
 uint64_t alarms_plan_block_ms(void)
 {
     pthread_mutex_lock(&lock);
-    uint64_t first_ns = blocked_until_ns = heap_first_key(&alarms);
+    uint64_t first_ns = heap_first_key(&alarms);
+    blocked_until_ns = first_ns;
     pthread_mutex_unlock(&lock);
     if (first_ns == UINT64_MAX)
         return UINT64_MAX;

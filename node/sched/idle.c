@@ -12,12 +12,13 @@
 #include "node/base/clock.h"
 #include "node/sched/alarm.h"
 
-#include <sched.h>
-
 enum {
     /* A wait is short when spinning through it costs little more than a sleep and a wake-up. */
     SHORT_WAIT_NS = 80 * NS_PER_US,
-    SHORT_WAITS_TO_SPIN = 4,
+    /* So many short waits in a row earn a spin. Each spin that fails doubles the number, for it
+     * may have kept the very thread that it was waiting for off the core. */
+    FEWEST_WAITS_TO_SPIN = 4,
+    MOST_WAITS_TO_SPIN = 512,
     STEAL_BATCH = 128,
 };
 
@@ -83,7 +84,7 @@ static bool steal(struct worker *worker)
 
 static bool spin(struct worker *worker, uint64_t until_ns)
 {
-    for (; clock_now_ns() < until_ns; sched_yield()) {
+    while (until_ns && clock_now_ns() < until_ns) {
         if (loop_try_acquire()) {
             loop_turn(NULL, NULL);
             loop_release();
@@ -146,11 +147,20 @@ static void park(struct worker *worker)
     uv_sem_wait(&worker->doorbell);
 }
 
+static void learn_from_wait(struct worker *worker, bool spun, bool was_short)
+{
+    worker->short_waits = was_short ? MIN_OF(worker->short_waits + 1, 2 * MOST_WAITS_TO_SPIN) : 0;
+    if (spun)
+        worker->waits_to_spin = was_short
+                                    ? worker->waits_to_spin / 2
+                                    : MIN_OF(worker->waits_to_spin * 2 + 1, MOST_WAITS_TO_SPIN);
+}
+
 void idle_until_work(struct worker *worker)
 {
     uint64_t began_ns = worker->now_ns;
-    uint64_t spin_until_ns =
-        worker->short_waits >= SHORT_WAITS_TO_SPIN ? began_ns + SHORT_WAIT_NS : 0;
+    bool spins = worker->short_waits >= worker->waits_to_spin + FEWEST_WAITS_TO_SPIN;
+    uint64_t spin_until_ns = spins ? began_ns + SHORT_WAIT_NS : 0;
     scheduler.searching++;
     for (;;) {
         bool spare = worker_is_spare(worker);
@@ -172,7 +182,5 @@ void idle_until_work(struct worker *worker)
         run_queue_length(&scheduler.shared) > 0)
         idle_wake_one();
     worker->now_ns = clock_now_ns();
-    bool was_short = worker->now_ns - began_ns < SHORT_WAIT_NS;
-    worker->short_waits = was_short ? MIN_OF(worker->short_waits + 1, 2 * SHORT_WAITS_TO_SPIN)
-                                    : worker->short_waits / 2;
+    learn_from_wait(worker, spins, worker->now_ns - began_ns < SHORT_WAIT_NS);
 }

@@ -16,6 +16,7 @@ struct worker {
     uint32_t cost_ns, tail_ns; /* the running task's forecasts */
     uint32_t next_cost_ns;
     unsigned short_waits; /* in a row */
+    unsigned waits_to_spin;
     bool lapped;
     /* Written by the worker, and read by the watchdog. */
     _Atomic uint64_t run_began_ns; /* 0 between runs */
