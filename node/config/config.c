@@ -73,9 +73,8 @@ static double number_of(const char *name)
         return strtod(text, NULL);
     double number = 0;
     struct error err;
-    if (text)
-        config_parse_value(key, text, &number, &err);
-    return number;
+    /* What setenv has written was never checked. */
+    return text && config_parse_value(key, text, &number, &err) == 0 ? number : 0;
 }
 
 int64_t config_integer(const char *name)
@@ -117,10 +116,6 @@ static bool add_if_new(const char *name, const char *value)
 int config_setenv(const char *name, const char *value, struct error *err)
 {
     const struct config_key *key = config_find_key(name);
-    double number;
-    struct error advice;
-    if (key && config_parse_value(key, value, &number, &advice) < 0)
-        return fail(err, "cannot set %s, which the runtime reads: %s", name, advice.text);
     if ((key && key->fallback) || !add_if_new(name, value))
         return fail(err, "cannot set %s: it has a value already, and a key is written once", name);
     return 0;

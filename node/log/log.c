@@ -228,6 +228,7 @@ static void await_logger(uint64_t deadline_ns)
 
 void log_flush(uint64_t deadline_ns)
 {
+    log_queue_sum_up_repeats();
     log_queue_drain(deadline_ns);
     await_logger(deadline_ns);
     log_queue_drain(deadline_ns);

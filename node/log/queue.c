@@ -230,10 +230,17 @@ void log_queue_reopen(void)
     pthread_mutex_unlock(&queue.lock);
 }
 
-void log_queue_drain(uint64_t deadline_ns)
+void log_queue_sum_up_repeats(void)
 {
     pthread_mutex_lock(&queue.lock);
     repeats_expire(&queue.repeats, UINT64_MAX, append);
+    wake_thread();
+    pthread_mutex_unlock(&queue.lock);
+}
+
+void log_queue_drain(uint64_t deadline_ns)
+{
+    pthread_mutex_lock(&queue.lock);
     uint64_t wanted = queue.added;
     wake_thread();
     while (queue.sink && queue.written < wanted && wait_until(&queue.has_written, deadline_ns))

@@ -27,6 +27,9 @@ bool log_queue_add(const struct log_line *line, struct service *from, const void
 
 void log_queue_reopen(void);
 
+/* Adds the counts of collapsed lines now, rather than when their windows end. */
+void log_queue_sum_up_repeats(void);
+
 /* Blocks until the sink has flushed all lines so far, or `deadline_ns`. */
 void log_queue_drain(uint64_t deadline_ns);
 

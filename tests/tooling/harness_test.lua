@@ -58,6 +58,20 @@ test.case("options choose cases and settings", function()
         { "$x2\n$x2\n2 passed, 0 failed, 0 skipped\n", 0 })
 end)
 
+test.case("a program's own config gives the paths and keys", function()
+    test.write("game/shop.lua", 'require("skynet").start(function() assert(require "rules" == 7) end)')
+    test.write("code/rules.lua", "return 7")
+    test.write("game.conf", [[
+        luaservice = "game/?.lua" lua_path = "code/?.lua" start = "absent" a = 1 b = 1
+    ]])
+    test.eq({ run_tests([[
+        test.case("one", { config = { b = 2 }, cwd = "code" }, function()
+            skynet.newservice "shop"
+            test.eq({ skynet.getenv "a", skynet.getenv "b", test.read "rules.lua" }, { "1", "2", "return 7" })
+        end)
+    ]], "-c", "game.conf") }, { "1 passed, 0 failed, 0 skipped\n", 0 })
+end)
+
 test.case("a case that times out still runs what it deferred", function()
     local output = run_tests [[
         test.case("stuck", { timeout = 0.2 }, function()

@@ -104,27 +104,31 @@ local function node_with_pipe()
     return test.node { config = { logger = path, logger_level = "error" } }, path
 end
 
-test.case("a service that outruns the disk loses nothing", function()
+local function read_line_starts(path)
+    return test.process { "stdbuf", "-oL", "cut", "-c", "1-200", path }
+end
+
+local LINE, LINES = ("x"):rep(1 << 16), 1300 -- more than the log may hold
+
+local function flood()
+    for _ = 1, LINES do logging.error(LINE) end
+    logging.error "the end"
+end
+
+test.case("a service that outruns the disk is paused, and loses nothing", function()
     local node, path = node_with_pipe()
-    node:async(function()
-        for i = 1, 5000 do logging.error(i, ("x"):rep(1000)) end
-    end)
-    local reader = test.process { "cat", path }
-    reader:logged " 5000 x+\n"
-    test.eq(cli.count(reader:output(), "%] %d+ x+\n"), 5000)
+    local reader = read_line_starts(path)
+    node:run(flood)
+    reader:logged "the end"
+    test.eq(cli.count(reader:output(), "%] xxx"), LINES)
 end)
 
 test.case("a dead disk stops nobody, and what is dropped is counted", function()
     local node, path = node_with_pipe()
-    local line = ("x"):rep(1 << 20)
-    node:run(function()
-        for _ = 1, 100 do logging.error(line) end
-    end)
-    local reader = test.process { "cut", "-c", "1-200", path }
-    node:stop()
-    reader:wait()
+    node:run(flood)
+    local reader = read_line_starts(path)
     local dropped = tonumber(reader:logged "(%d+) log lines were dropped")
-    test.eq(dropped + cli.count(reader:output(), "%] xxx"), 100)
+    test.eq(dropped + cli.count(reader:output(), "%] xxx"), LINES + 1)
 end)
 
 local KEEPER = [[

@@ -3,6 +3,7 @@
 --- Usage: skyharbor test [OPTION...] [PATH...] [key=value...]
 ---
 --- A PATH is a file, or a folder to search for *_test.lua. The default is tests.
+---   -c, --from CONFIG   Take search paths and the program's own keys from its config.
 ---   -f, --filter TEXT   Only cases whose "file: name" contains the text.
 ---   -j, --jobs N        Cases at a time. The default is twice the number of CPUs.
 ---   --timeout SECONDS   For each case that sets none. The default is 60.
@@ -13,6 +14,7 @@
 ---   --keep              Keep the folders of failed cases.
 local arguments = require "skynet.toolkit.arguments"
 local Event = require "skynet.toolkit.event"
+local extra_config = require "skynet.test.extra"
 local files = require "skynet.toolkit.files"
 local process = require "skynet.toolkit.process"
 local setup = require "skynet.test.setup"
@@ -21,9 +23,9 @@ local Trial = require "skynet.test.trial"
 
 local KINDS = {
     filter = "text", jobs = "count", timeout = "seconds", ["repeat"] = "count", config = "text",
-    verbose = "flag", list = "flag", keep = "flag",
+    from = "text", verbose = "flag", list = "flag", keep = "flag",
 }
-local LETTERS = { f = "filter", j = "jobs", v = "verbose" }
+local LETTERS = { c = "from", f = "filter", j = "jobs", v = "verbose" }
 local DEFAULT_TIMEOUT = 60
 local SHOWN_OUTPUT_BYTES = 12000
 
@@ -54,16 +56,6 @@ local function test_files()
         end
     end
     return found
-end
-
-local function extra_config()
-    local settings = {}
-    for _, word in ipairs(options.settings) do
-        local key, value = word:match "^(.-)=(.*)$"
-        settings[key] = value
-    end
-    return ("%s\n%s\n%s"):format(os.getenv "SKYHARBOR_TEST_CONFIG" or "", options.config or "",
-        setup.assignments(settings))
 end
 
 --- Calls `f` with each item, in so many coroutines.
@@ -152,13 +144,14 @@ end
 ---@async
 return function(words)
     options = arguments.parse(words, KINDS, LETTERS)
-    local paths = test_files()
+    local paths, root = test_files(), system.absolute "."
+    local extra = extra_config(options, root)
     local scratch = system.absolute(
         system.make_unique_folder((os.getenv "TMPDIR" or "/tmp") .. "/skyharbor-test-"))
     base_plan = {
-        root = system.absolute ".",
+        root = root,
         scratch = scratch,
-        extra = files.write(scratch .. "/extra", extra_config()),
+        extra = files.write(scratch .. "/extra", extra),
         timeout = options.timeout or DEFAULT_TIMEOUT,
     }
     process.trap_signals(interrupt)

@@ -3,6 +3,7 @@ local setup = require "skynet.test.setup"
 
 ---@class skynet.test.CaseOptions
 ---@field config? table<string, any> settings of the case's own node
+---@field cwd? string relative to the folder that the run began in
 ---@field env? table<string, any>
 ---@field timeout? number real seconds
 ---@field real_time? boolean
@@ -16,7 +17,7 @@ local cases = {
     deferred = {},
 }
 
-local KNOWN_OPTIONS = { config = true, env = true, timeout = true, real_time = true }
+local KNOWN_OPTIONS = { config = true, cwd = true, env = true, timeout = true, real_time = true }
 local defaults = {}
 
 local function with_defaults(options)

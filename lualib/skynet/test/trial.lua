@@ -54,7 +54,7 @@ function Trial.start(plan)
     self.timeout = options.timeout or plan.timeout
     files.make_folders(home .. "/work")
     self.node = process.spawn({ system.executable, write_config(plan, self.folder, home) }, {
-        cwd = home .. "/work",
+        cwd = options.cwd and files.resolve(options.cwd, plan.root) or home .. "/work",
         -- So that a test leaves nothing in the user's own config folder.
         env = setup.merge({ XDG_CONFIG_HOME = self.folder }, options.env),
         stdout = home .. "/output",

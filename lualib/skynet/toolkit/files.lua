@@ -9,6 +9,13 @@ function files.folder_of(path)
     return path:match "^(.+)/" or path:match "^/" or "."
 end
 
+---@param path string
+---@param folder string what a relative path starts from
+---@return string
+function files.resolve(path, folder)
+    return path:find "^/" and path or folder .. "/" .. path
+end
+
 --- Makes a folder and those above it.
 ---@param path string
 function files.make_folders(path)
