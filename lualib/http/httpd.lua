@@ -7,6 +7,14 @@ local syntax = require "skynet.http.syntax"
 
 local _, MAX_BODY = syntax.limits()
 
+---@type table<integer, string>
+local status_lines = setmetatable({}, {
+    __index = function(lines, status)
+        lines[status] = ("HTTP/1.1 %03d %s\r\n"):format(status, REASONS[status] or "")
+        return lines[status]
+    end,
+})
+
 local httpd = {}
 
 --- What came after a request, kept for the next one that is read through the same function.
@@ -63,7 +71,7 @@ end
 ---@async
 local function write_response(write, status, body, header)
     local fields, names = message.format_fields(header, body ~= nil)
-    local head = ("HTTP/1.1 %03d %s\r\n"):format(status, REASONS[status] or "") .. fields
+    local head = status_lines[status] .. fields
     if type(body) == "function" then
         local coding = names["transfer-encoding"] and "" or "transfer-encoding: chunked\r\n"
         write(head .. coding .. "\r\n")

@@ -11,10 +11,8 @@
 local input = {}
 input.__index = input
 
--- Few bytes are asked for with no size, which also brings whatever follows them. Many are asked
--- for in pieces, so that a peer's progress shows.
+-- Few bytes are asked for with no size, which also brings whatever follows them.
 local FEW_BYTES = 1024
-local PIECE_BYTES = 65536
 
 ---@param read http.Read
 ---@param data string? bytes that were read before
@@ -28,8 +26,7 @@ end
 ---@param missing integer
 ---@return string
 local function read_piece(read, missing)
-    local size = missing > FEW_BYTES and math.min(missing, PIECE_BYTES) or nil
-    return read(size) or error("the connection is closed", 0)
+    return read(missing > FEW_BYTES and missing or nil) or error("the connection is closed", 0)
 end
 
 --- Adds at least `missing` bytes to the unused ones, which move to the start of `data`.

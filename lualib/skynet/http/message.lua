@@ -196,20 +196,13 @@ end
 ---@return string lines, table<string, boolean> names
 function message.format_fields(header, sized)
     local lines, names = {}, {}
-    local function add(name, value)
-        local line, lowered = syntax.field_line(name, value)
-        if not (sized and lowered == "content-length") then
-            lines[#lines + 1] = line
-            names[lowered] = true
-        end
-    end
     for name, value in pairs(header or {}) do
-        if type(value) == "table" then
-            for _, each in ipairs(value) do
-                add(name, each)
+        local is_list = type(value) == "table"
+        for i = 1, is_list and #value or 1 do
+            local line, lowered = syntax.field_line(name, is_list and value[i] or value)
+            if not (sized and lowered == "content-length") then
+                lines[#lines + 1], names[lowered] = line, true
             end
-        else
-            add(name, value)
         end
     end
     return table.concat(lines), names
@@ -225,7 +218,7 @@ function message.write(write, head, names, body)
     if not body then
         return write(head .. "\r\n")
     end
-    local length = names["transfer-encoding"] and "" or "content-length: " .. #body .. "\r\n"
+    local length = names["transfer-encoding"] and "" or ("content-length: %d\r\n"):format(#body)
     if #body <= 65536 then
         return write(head .. length .. "\r\n" .. body)
     end

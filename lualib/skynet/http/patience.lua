@@ -52,6 +52,23 @@ function patience.pcall(f, ...)
     return finish(thread, pcall(f, ...))
 end
 
+--- One long read would hide the peer's progress.
+---@async
+---@param id integer
+---@param size integer
+---@return string|false bytes, boolean? too_slow
+local function read_in_pieces(id, size)
+    local pieces = {}
+    for missing = size, 1, -RENEWAL_BYTES do
+        local piece, too_slow = patience.read(id, math.min(missing, RENEWAL_BYTES))
+        if not piece then
+            return false, too_slow
+        end
+        pieces[#pieces + 1] = piece
+    end
+    return table.concat(pieces)
+end
+
 --- As `socket.read`, but its second result says whether the peer was cut off.
 ---@async
 ---@param id integer
@@ -62,10 +79,11 @@ function patience.read(id, size)
     local watch = watches[thread]
     if not watch then
         return (socket.read(id, size))
+    elseif size and size > RENEWAL_BYTES then
+        return read_in_pieces(id, size)
     end
     watch.socket = id
     local bytes = socket.read(id, size)
-    watch.socket = nil
     if not bytes then
         return false, watches[thread] == nil
     end
