@@ -19,9 +19,9 @@ local hooked = {}
 
 ---@return table<integer, string> launch lines by handle
 local function launched()
-    local lines = {}
+    local lines, logger = {}, skynet.localname ".logger"
     for handle, service in pairs(runtime.services()) do
-        lines[handle] = service.listed and handle ~= skynet.localname ".logger" and service.line or nil
+        lines[handle] = service.listed and handle ~= logger and service.line or nil
     end
     return lines
 end
@@ -151,10 +151,11 @@ local function run_shutdown_hooks(seconds)
     end)
     local deadline = skynet.now() + seconds * 100
     for i, handle in ipairs(handles) do
-        local ok, failure = pcall(skynet.calltimeout, deadline - skynet.now(), handle, "debug", "SHUTDOWN")
+        local left = deadline - skynet.now()
+        local ok, failure = pcall(skynet.calltimeout, left, handle, "debug", "SHUTDOWN")
         if not ok and skynet.now() >= deadline - 1 then
-            return skynet.error(("shutdown_timeout has passed, and the hooks of %d more services will not run: %s")
-                :format(#handles - i, failure))
+            local report = "shutdown_timeout has passed, with %d more services to go: %s"
+            return skynet.error(report:format(#handles - i, failure))
         end
     end
 end

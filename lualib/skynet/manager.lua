@@ -77,7 +77,7 @@ function skynet.filter(filter, start)
     skynet.start(start)
 end
 
---- Has a global unique service told of each end on this node, by a "client" message from the handle.
+--- Has a global unique service told of each end on this node, by a "client" message from it.
 ---@async
 ---@param name string
 ---@param only_query? boolean wait for the service instead of starting it

@@ -76,8 +76,9 @@ end
 function Once:list()
     local list = {}
     for key, entry in pairs(self.entries) do
+        local state = entry.starting and "starting" or "not started"
         list[key] = entry.handle and skynet.address(entry.handle)
-            or ("%s, %d waiting"):format(entry.starting and "starting" or "not started", #entry.waiters)
+            or ("%s, %d waiting"):format(state, #entry.waiters)
     end
     return list
 end

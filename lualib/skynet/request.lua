@@ -52,9 +52,10 @@ function Requests:select(timeout)
     end
     for _, request in ipairs(self) do
         local class = runtime.protocols()[request[2]]
-        local unpack, id = class and class.unpack or skynet.unpack, nil
+        local unpack = class and class.unpack or skynet.unpack
+        local id
         id = runtime.call_async(function(ok, payload, size)
-            pending[id] = nil
+            pending[id --[[@as integer]]] = nil
             local readable, reply = pcall(function()
                 return ok and table.pack(unpack(payload, size))
             end)

@@ -53,7 +53,9 @@ function supervision.supervise(what, ...)
     local options = type(what) == "table" and what or { what }
     local name, arguments = options[1], table.pack(...)
     local supervisor = setmetatable({ restarts = 0, stopped = false }, Supervisor)
-    local recent, on_end = {}, nil
+    local recent = {}
+    ---@type fun(address: any, cause: any)
+    local on_end
 
     ---@async
     local function start()

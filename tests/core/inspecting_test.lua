@@ -26,7 +26,8 @@ local counted_commands = {
 }
 
 kit.case("mqlen and stat count queued and handled messages", function()
-    test.eq(skynet.call(test.server(counted_commands), "lua", "measure"), { idle = 0, queued = 5, stat = 5, handled = 7 })
+    local counted = test.server(counted_commands)
+    test.eq(skynet.call(counted, "lua", "measure"), { idle = 0, queued = 5, stat = 5, handled = 7 })
     test.ok(skynet.stat "cpu" >= 0)
     test.eq(skynet.endless(), false)
 end)

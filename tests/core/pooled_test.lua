@@ -28,7 +28,7 @@ end)
 
 test.case("globals, modules and the skynet table are each service's own", function()
     local a, b = neighbours()
-    local path = test.write("counter.lua", "local n = 0; total = 0; return function() n = n + 1; total = n; return n end")
+    local path = test.write("counter.lua", "local n = 0; return function() n = n + 1; total = n; return n end")
     local count = "package.path = ...; return require('counter')(), total"
     local pattern = path:gsub("counter", "?")
     test.eq({ a(count, pattern) }, { 1, 1 })

@@ -104,7 +104,7 @@ end)
 kit.case("service new runs a function once per name with typed arguments", function()
     local service = require "skynet.service"
     local function main(...)
-        local skynet = require "skynet"
+        local skynet = require "skynet" -- luacheck: ignore (it can have no upvalue)
         local arguments = { ... }
         skynet.start(function()
             skynet.dispatch("lua", function() skynet.retpack(arguments) end)
