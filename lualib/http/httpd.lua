@@ -1,19 +1,11 @@
 --- The server's side of HTTP/1.1, over read and write functions.
 local Input = require "skynet.http.input"
-local REASONS = require "skynet.http.reasons"
 local message = require "skynet.http.message"
 local patience = require "skynet.http.patience"
+local status_lines = require "skynet.http.status_lines"
 local syntax = require "skynet.http.syntax"
 
 local _, MAX_BODY = syntax.limits()
-
----@type table<integer, string>
-local status_lines = setmetatable({}, {
-    __index = function(lines, status)
-        lines[status] = ("HTTP/1.1 %03d %s\r\n"):format(status, REASONS[status] or "")
-        return lines[status]
-    end,
-})
 
 local httpd = {}
 

@@ -81,7 +81,7 @@ local function receive(connection)
     elseif kind == "close" then
         pcall(send, connection, "close", payload:sub(1, 2))
     elseif not kind then
-        release(connection, string.pack(">I2", close_code))
+        release(connection, string.pack(">I2", close_code --[[@as integer]]))
         return false, "websocket protocol error: " .. payload
     end
     return kind, payload
@@ -179,6 +179,7 @@ function websocket.accept(id, handler, protocol, address, options)
     if protocol and protocol ~= "ws" and protocol ~= "wss" then
         error("invalid websocket protocol: " .. tostring(protocol), 2)
     end
+    ---@type any, any
     local ok, err = true, nil
     if not options.upgrade then
         ok, err = socket.start(id)

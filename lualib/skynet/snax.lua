@@ -44,7 +44,7 @@ local Service = {
 local function reading_globals()
     local module = skynet.getenv "snax_interface_g"
     if module then
-        return require(module)
+        return (require(module))
     end
     local globals = { require = function() end }
     for name in PURE_GLOBALS:gmatch "%S+" do
@@ -71,11 +71,11 @@ end
 ---@param interface snax.Interface
 ---@param group "accept"|"response"
 ---@param handle integer
----@param verb "send"|"call"
-local function stubs(interface, group, handle, verb)
+---@param deliver function
+local function stubs(interface, group, handle, deliver)
     return setmetatable({}, {
         __index = function(made, name)
-            local id, deliver = interface[group][name], skynet[verb]
+            local id = interface[group][name]
             if not id then
                 error(("snax service %s has no %s.%s"):format(interface.name, group, name), 2)
             end
@@ -99,8 +99,8 @@ function snax.bind(handle, name)
         or setmetatable({
             handle = handle,
             type = name,
-            post = stubs(interface, "accept", handle, "send"),
-            req = stubs(interface, "response", handle, "call"),
+            post = stubs(interface, "accept", handle, skynet.send),
+            req = stubs(interface, "response", handle, skynet.call),
         }, Service)
     bound[handle] = service
     return service

@@ -90,8 +90,8 @@ define("cmem", "memory that the node has allocated", function()
 end)
 
 define("jmem", "the allocator's figures", function()
-    local rows = memory.jestat()
-    for name, bytes in pairs(rows) do
+    local rows = {}
+    for name, bytes in pairs(memory.jestat()) do
         rows[name] = ("%11d  %8.2f Mb"):format(bytes, bytes / 2 ^ 20)
     end
     return rows
@@ -132,7 +132,9 @@ define("netstat", "every socket", function()
         for _, field in ipairs { "read", "write", "wbuffer" } do
             row[field] = show_size(row[field])
         end
-        row.rtime, row.wtime = show_age(row.rtime), show_age(row.wtime)
+        for _, field in ipairs { "rtime", "wtime" } do
+            row[field] = show_age(row[field])
+        end
     end
     return rows
 end)

@@ -123,41 +123,51 @@ local function watch(protocol, condition)
     end)
 end
 
---- The stopped function's variable of that name, as a getter, a setter and their arguments.
+--- The stopped function's upvalue of that name.
+---@param stopped console.Stop
 ---@param name string
----@return function? get, function set, any[] place
-local function find_variable(name)
-    if stop and stop.locals[name] then
-        return debug.getlocal, debug.setlocal, { stop.thread, 0, stop.locals[name] }
-    end
-    local info = stop and debug.getinfo(stop.thread, 0, "fu")
-    for index = 1, info and info.nups or 0 do
+---@return function holder, integer? index
+local function find_upvalue(stopped, name)
+    local info = debug.getinfo(stopped.thread, 0, "fu")
+    for index = 1, info.nups do
         if debug.getupvalue(info.func, index) == name then
-            return debug.getupvalue, debug.setupvalue, { info.func, index }
+            return info.func, index
         end
-    end ---@diagnostic disable-line: missing-return
+    end
+    return info.func
 end
 
-local scope = setmetatable({ print = show, watch = watch }, {
-    __index = function(_, name)
-        local get, _, place = find_variable(name)
-        if get then
-            return (select(2, get(table.unpack(place))))
-        elseif name == "_CO" then
-            return stop and stop.thread
-        end
+local function read_variable(_, name)
+    if not stop then
         return _G[name]
-    end,
-    __newindex = function(_, name, value)
-        local get, set, place = find_variable(name)
-        if get then
-            place[#place + 1] = value
-            set(table.unpack(place, 1, set == debug.setlocal and 4 or 3))
-        else
-            _G[name] = value
+    elseif stop.locals[name] then
+        return (select(2, debug.getlocal(stop.thread, 0, stop.locals[name])))
+    end
+    local holder, index = find_upvalue(stop, name)
+    if index then
+        return (select(2, debug.getupvalue(holder, index)))
+    end
+    return name == "_CO" and stop.thread or _G[name]
+end
+
+local function write_variable(_, name, value)
+    if stop and stop.locals[name] then
+        debug.setlocal(stop.thread, 0, stop.locals[name], value)
+        return
+    elseif stop then
+        local holder, index = find_upvalue(stop, name)
+        if index then
+            debug.setupvalue(holder, index, value)
+            return
         end
-    end,
-})
+    end
+    _G[name] = value
+end
+
+local scope = setmetatable(
+    { print = show, watch = watch },
+    { __index = read_variable, __newindex = write_variable }
+)
 
 ---@param command "s"|"n"|"c"
 local function go_on(command)
