@@ -178,6 +178,7 @@ local function run(query)
 end
 
 ---@async
+---@return string[]
 local function look_up(name, question, record_type)
     local known = cache[question]
     if known and known.expiry_cs > skynet.now() then

@@ -313,8 +313,10 @@ function Channel:request(request, response, padding)
     local connection = usable(self, true)
     local write = padding and socket.lwrite or socket.write
     local sent = write(connection.id, request)
-    for i = 1, padding and #padding or 0 do
-        sent = sent and write(connection.id, padding and padding[i])
+    if padding then
+        for _, part in ipairs(padding) do
+            sent = sent and write(connection.id, part)
+        end
     end
     if not sent then
         drop(connection)

@@ -31,7 +31,7 @@ static void check_frame(lua_State *L, struct buffer *streams)
 {
     struct buffer *stream = &streams[lua_tointeger(L, -3)];
     size_t size = (size_t)lua_tointeger(L, -1);
-    require(stream->size >= 2 + size && first_frame_size(stream) == size);
+    require(stream->bytes && stream->size >= 2 + size && first_frame_size(stream) == size);
     require(!memcmp(stream->bytes + 2, lua_touserdata(L, -2), size));
     buffer_consume(stream, 2 + size);
     free(lua_touserdata(L, -2));
@@ -55,7 +55,7 @@ static void feed(lua_State *L, struct skynet_socket_message *event, struct buffe
     }
     lua_settop(L, QUEUE);
     const struct buffer *rest = &streams[event->id];
-    require(rest->size < 2 || rest->size < 2 + first_frame_size(rest));
+    require(!rest->bytes || rest->size < 2 || rest->size < 2 + first_frame_size(rest));
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
