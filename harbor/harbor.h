@@ -9,10 +9,17 @@
 #include "harbor/directory/entry.h"
 #include "node/base/list.h"
 
+#include <stdatomic.h>
+
 /* Global names. An entry's owner is the service that has the name. */
 #define HARBOR_NAMES "name"
-/* Members, by their id in decimal, with their address as the value. Only for harbor_watch(). */
+/* Members, by their id in decimal, with their address as the value. Not to be changed. */
 #define HARBOR_MEMBERS "member"
+/* Spaces that begin with a dot are this node's own. This one has the members, as above, whose link
+ * is not down. An entry that goes is shown with the cause as its value. */
+#define HARBOR_REACHABLE ".reachable"
+/* This one has the key "joined" from the first join on, and "directory" while that is in reach. */
+#define HARBOR_STATUS ".status"
 
 struct harbor_member {
     uint32_t id;
@@ -27,6 +34,16 @@ size_t harbor_members(struct harbor_member members[static DIRECTORY_NODES]);
 /* Until when, on clock_now_ns(), no other node can see this one's entries go. It is 0 while the
  * node is not a member. It changes on the loop, and is one relaxed load to read. */
 uint64_t harbor_lease_until_ns(void);
+/* The same for the present membership only: once the node is declared down this cell stays 0, and
+ * a rejoin makes another. It is never NULL and never freed. */
+const _Atomic uint64_t *harbor_lease(void);
+
+/* Whether it is a member whose link is not down, or this node. */
+bool harbor_is_reachable(uint32_t node);
+
+/* False for a node that has had no link. */
+struct link_stats;
+bool harbor_link_stats(uint32_t node, struct link_stats *stats);
 
 /* `visit` runs under a lock, so it must not call back, block or raise. harbor_find() returns
  * false, without a visit, when there is no such entry. harbor_each() keeps no order. */
@@ -48,12 +65,16 @@ struct harbor_watcher {
      * as it last was. One that is replaced is only shown as it is now. */
     void (*changed)(struct harbor_watcher *watcher, const struct entry *entry, bool is_gone);
     struct list link; /* the harbor's */
-    char *space;
+    struct slice space;
 };
 
 /* On the loop. Reports the entries that are there, before it returns, and then each change.
- * `changed` may unwatch its own watcher only. */
+ * After that, `changed` may unwatch its own watcher, but no other. */
 void harbor_watch(struct harbor_watcher *watcher, struct slice space);
 void harbor_unwatch(struct harbor_watcher *watcher);
+
+/* Answers `session` of the service `caller`, with no values, once the entry is there or is not. */
+void harbor_await(struct slice space, struct slice key, bool present, uint32_t caller,
+                  int32_t session);
 
 #endif

@@ -17,7 +17,7 @@ local function boot()
     if not is_lone then
         require("skynet.sharedata").await_published()
     end
-    skynet.newservice(assert(skynet.getenv "start", "the config has no start service"))
+    skynet.newservice((assert(skynet.getenv "start", "the config has no start service")))
     runtime.set_ready()
 end
 

@@ -46,6 +46,8 @@ struct entry_change {
     /* The owner's node claims the entry again when it rejoins after being declared down, and logs
      * it if that fails. Without this, the entry stays gone. */
     bool reclaim;
+    /* It waits for the directory however long that takes, and not for the other members. */
+    bool in_background;
 };
 
 struct entry_outcome {

@@ -20,7 +20,7 @@ struct store_user {
      * is the first event, and comes again whenever the log cannot go on from the copy. */
     int (*restore)(struct store_user *user, uint64_t revision, const void *bytes, size_t size,
                    struct error *err);
-    /* Appends the copy as it is, and returns its revision. */
+    /* Appends the copy as it is, unless `snapshot` is NULL, and returns its revision. */
     uint64_t (*save)(struct store_user *user, struct buffer *snapshot);
 
     /* The next entry of the log: a command, submitted under `lease`. */
@@ -53,9 +53,13 @@ struct store {
     /* Gives up the lease, so that the other nodes see this one go at once, and then calls
      * `closed`. No event follows that. The process may exit without waiting for it. */
     void (*close)(struct store *store, void (*closed)(void));
+    /* Optional. The host of the node that has `lease` refuses connections to it. */
+    void (*suspect)(struct store *store, uint64_t lease);
+    /* While the store is away, the user may move on to a newer copy from another member. */
+    bool allows_borrowing;
 };
 
-/* Each starts a store that lasts as long as the process, and makes no event before it returns.
+/* Starts a store that lasts as long as the process, and makes no event before it returns.
  * Leases last for `lease_ns`. NULL means a bad setting, which `err` names. */
 struct store *etcd_store_open(struct store_user *user, const char *url, uint64_t lease_ns,
                               struct error *err);

@@ -71,6 +71,13 @@ function directory.remove(space, key, owner) end
 ---@return fun() cancel
 function directory.watch(space, fn) end
 
+--- Returns once the entry is there, or once it is not.
+---@async
+---@param space string
+---@param key string
+---@param present boolean
+function directory.await(space, key, present) end
+
 --- Whether this node is a member and, by its own clock, no other can have declared it down.
 ---@return boolean
 function directory.leased() end

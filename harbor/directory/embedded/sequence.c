@@ -1,0 +1,225 @@
+/* Puts entries in order, sends them out and has them saved.
+ *
+ * Most are sent out at once and saved soon after, since every member keeps a copy. Two kinds are
+ * saved first: changes of membership, so that a restarted holder knows whose copies to wait for,
+ * and writes to a durable tree. Those that come while the disk is busy are saved together. */
+#include "harbor/directory/embedded/holder.h"
+
+#define SAVE_AFTER_NS (100 * NS_PER_MS)
+#define SAVE_AGAIN_NS (5 * NS_PER_S)
+#define LOG_BYTES_MIN ((size_t)1 << 20)
+
+enum stage {
+    STAGE_WAITING,
+    STAGE_SAVING,
+    STAGE_SAVED
+};
+
+struct staged {
+    struct list link;
+    struct note note; /* its bytes follow */
+    enum stage stage;
+    bool is_saved_first, is_durable;
+};
+
+static struct staged *staged_of(struct list *link)
+{
+    return CONTAINER_OF(link, struct staged, link);
+}
+
+static void apply(struct state *state, const struct note *note)
+{
+    if (note->kind == NOTE_COMMAND)
+        state_apply(state, note->revision, note->lease, note->bytes, NULL);
+    else
+        state_expire(state, note->revision, note->lease, NULL);
+}
+
+int sequence_load(struct holder *holder, struct slice saved, struct error *err)
+{
+    struct reader in = slice_reader(saved);
+    struct note note;
+    for (bool is_first = true; reader_left(&in) > 0; is_first = false) {
+        if (!note_read(&in, &note) || note.kind < NOTE_SNAPSHOT || note.kind > NOTE_EXPIRED ||
+            is_first != (note.kind == NOTE_SNAPSHOT) || note.revision <= holder->state->revision)
+            return fail(err, "its log is corrupt");
+        if (!is_first) {
+            apply(holder->state, &note);
+            continue;
+        }
+        struct state *state = state_restore(note.revision, note.bytes, err);
+        if (!state)
+            return -1;
+        state_free(holder->state);
+        holder->state = state;
+    }
+    return 0;
+}
+
+/* ---- Saving */
+
+static void refuse(struct holder *holder, struct staged *staged, const char *error)
+{
+    struct note note = {NOTE_REFUSED, .bytes = slice_of(error)};
+    uint64_t lease = staged->note.lease;
+    list_remove(&staged->link);
+    free(staged);
+    EACH_GUEST(guest, holder)
+    {
+        if (guest->is_following && guest->lease == lease)
+            guest_send(guest, &note);
+    }
+}
+
+static void written(struct disk_write *write, const char *error)
+{
+    struct holder *holder = CONTAINER_OF(write, struct holder, write);
+    buffer_free(&write->bytes);
+    if (error && !holder->is_failing)
+        directory_log(holder->host, LOG_LEVEL_ERROR, "%s", error);
+    else if (!error && holder->is_failing)
+        directory_log(holder->host, LOG_LEVEL_INFO, "the directory's file is up to date again");
+    holder->is_failing = error != NULL;
+    holder->needs_snapshot |= holder->is_failing;
+
+    /* The mesh goes on from memory, with all that was not promised to be on disk. */
+    holder->is_sequencing = true;
+    LIST_EACH (link, &holder->staged) {
+        struct staged *staged = staged_of(link);
+        if (staged->stage == STAGE_SAVING && error && staged->is_durable)
+            refuse(holder, staged, error);
+        else if (staged->stage == STAGE_SAVING)
+            staged->stage = STAGE_SAVED;
+    }
+    holder->is_sequencing = false;
+    holder->is_writing = write->is_last;
+    sequence_advance(holder);
+    if (write->is_last)
+        holder->closed();
+}
+
+static void save(struct holder *holder)
+{
+    struct disk_write *write = &holder->write;
+    holder->log_bytes += holder->unsaved.size;
+    write->replaces =
+        holder->needs_snapshot || holder->log_bytes > MAX_OF(holder->snapshot_bytes, LOG_BYTES_MIN);
+    write->syncs = false;
+    write->is_last = holder->closed != NULL;
+    write->bytes = holder->unsaved;
+    holder->unsaved = (struct buffer){0};
+    if (write->replaces) {
+        struct buffer copy = {0};
+        state_save(holder->state, &copy);
+        write->bytes.size = 0;
+        note_write(
+            &(struct note){NOTE_SNAPSHOT, holder->state->revision, 0, slice_of_buffer(&copy)},
+            &write->bytes);
+        holder->snapshot_bytes = copy.size;
+        holder->log_bytes = 0;
+        holder->needs_snapshot = false;
+        buffer_free(&copy);
+    }
+    size_t size = write->bytes.size;
+    LIST_EACH (link, &holder->staged) {
+        struct staged *staged = staged_of(link);
+        note_write(&staged->note, &write->bytes);
+        write->syncs |= staged->is_durable;
+        staged->stage = STAGE_SAVING;
+    }
+    holder->log_bytes += write->bytes.size - size;
+    holder->is_writing = true;
+    holder->disk->write(holder->disk, write);
+}
+
+static bool has_unsaved(const struct holder *holder)
+{
+    return holder->unsaved.size > 0 || holder->needs_snapshot;
+}
+
+static void save_lazily(struct alarm *alarm)
+{
+    struct holder *holder = CONTAINER_OF(alarm, struct holder, save_alarm);
+    if (!holder->is_writing && has_unsaved(holder))
+        save(holder);
+}
+
+/* ---- Sending out */
+
+static void send_out(struct holder *holder, const struct note *note, bool is_saved)
+{
+    /* What a slow disk has not taken is dropped in favour of a snapshot. */
+    if (holder->unsaved.size > MAX_OF(holder->snapshot_bytes, STORE_COMMAND_MAX)) {
+        buffer_free(&holder->unsaved);
+        holder->needs_snapshot = true;
+    }
+    if (!is_saved && !holder->needs_snapshot)
+        note_write(note, &holder->unsaved);
+    apply(holder->state, note);
+    EACH_GUEST(guest, holder)
+    {
+        if (guest->is_following)
+            guest_send(guest, note);
+    }
+}
+
+static bool may_go(const struct staged *staged)
+{
+    return staged->stage == STAGE_SAVED ||
+           (staged->stage == STAGE_WAITING && !staged->is_saved_first);
+}
+
+void sequence_advance(struct holder *holder)
+{
+    if (holder->is_sequencing)
+        return;
+    holder->is_sequencing = true;
+    while (!list_is_empty(&holder->staged) && may_go(staged_of(holder->staged.next))) {
+        struct staged *staged = staged_of(list_shift(&holder->staged));
+        send_out(holder, &staged->note, staged->stage == STAGE_SAVED);
+        free(staged);
+    }
+    holder->is_sequencing = false;
+    if (holder->is_writing)
+        return;
+    if (!list_is_empty(&holder->staged) || holder->closed)
+        save(holder);
+    else if (has_unsaved(holder) && !holder->save_alarm.due_ns)
+        alarm_set(holder->host, &holder->save_alarm,
+                  holder_now(holder) + (holder->is_failing ? SAVE_AGAIN_NS : SAVE_AFTER_NS));
+}
+
+void sequence_append(struct holder *holder, struct note note)
+{
+    struct command command = {.flags = COMMAND_SEATS};
+    if (holder->closed || (note.kind == NOTE_COMMAND && !command_read(note.bytes, &command)))
+        return;
+    struct staged *staged = must_alloc(sizeof *staged + note.bytes.size);
+    *staged = (struct staged){.note = note};
+    staged->note.revision = ++holder->last_revision;
+    if (note.bytes.size > 0)
+        staged->note.bytes.bytes = memcpy(staged + 1, note.bytes.bytes, note.bytes.size);
+    staged->is_durable =
+        command.flags & COMMAND_TREE && (holder->durable || holder->state->durable);
+    staged->is_saved_first = staged->is_durable || command.flags & COMMAND_SEATS;
+    list_append(&holder->staged, &staged->link);
+    sequence_advance(holder);
+}
+
+void sequence_init(struct holder *holder)
+{
+    holder->state = state_new();
+    holder->needs_snapshot = true;
+    holder->write.done = written;
+    holder->save_alarm.ring = save_lazily;
+    list_init(&holder->staged);
+}
+
+void sequence_free(struct holder *holder)
+{
+    for (struct list *link; (link = list_shift(&holder->staged));)
+        free(staged_of(link));
+    buffer_free(&holder->unsaved);
+    buffer_free(&holder->write.bytes);
+    state_free(holder->state);
+}

@@ -1,0 +1,64 @@
+/* The real clock, timers and log for the directory. */
+#include "harbor/self.h"
+#include "node/config/config.h"
+#include "node/node.h"
+#include "node/service/handle.h"
+
+static uint64_t now_ns(struct directory_host *host)
+{
+    return clock_now_ns();
+}
+
+static uint64_t unix_ms(struct directory_host *host)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / NS_PER_MS;
+}
+
+static void timer_fired(uv_timer_t *timer)
+{
+    alarm_ring(timer->data);
+}
+
+static void schedule(struct directory_host *host, struct alarm *alarm)
+{
+    if (!alarm->timer) {
+        uv_timer_t *timer = alarm->timer = must_alloc(sizeof *timer);
+        uv_timer_init(loop_uv(), timer);
+        timer->data = alarm;
+    }
+    /* Never 0 ms, with which a timer that is set from its own callback would spin. */
+    uint64_t now = clock_now_ns();
+    uv_update_time(loop_uv());
+    uv_timer_start(alarm->timer, timer_fired, (MAX_OF(alarm->due_ns, now) - now) / NS_PER_MS + 1,
+                   0);
+}
+
+static void log_line(struct directory_host *host, enum log_level level, const char *line)
+{
+    if (level == LOG_LEVEL_ERROR)
+        log_error(NULL, "%s", line);
+    else if (level == LOG_LEVEL_WARNING)
+        log_warning(NULL, "harbor: %s", line);
+    else
+        log_info(NULL, "%s", line);
+}
+
+static uint32_t counter(struct directory_host *host)
+{
+    return handle_counter();
+}
+
+void harbor_fill_host(struct directory_host *host)
+{
+    *host = (struct directory_host){
+        .incarnation = node_incarnation(),
+        .timeout_ns = config_duration_ns("node_timeout"),
+        .now_ns = now_ns,
+        .unix_ms = unix_ms,
+        .schedule = schedule,
+        .log = log_line,
+        .handle_counter = counter,
+    };
+}

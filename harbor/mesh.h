@@ -1,0 +1,37 @@
+/* A node of the mesh: its directory, and a router that follows the directory's members. It has no
+ * global state, so the simulation runs many. Everything is on the loop. */
+#ifndef HARBOR_MESH_H
+#define HARBOR_MESH_H
+#include "harbor/directory/directory.h"
+#include "harbor/router.h"
+
+struct mesh;
+
+/* As those of struct directory_events, as far as they have the same names. */
+struct mesh_events {
+    void (*joined)(struct mesh *mesh, uint32_t id, uint32_t handle_base);
+    void (*entry_changed)(struct mesh *mesh, const struct entry *entry, bool is_gone,
+                          bool is_reclaimed);
+    void (*tree_changed)(struct mesh *mesh, struct slice path, const struct tree *before,
+                         const struct tree *after);
+    void (*progressed)(struct mesh *mesh);
+    void (*failed)(struct mesh *mesh, const char *cause);
+    /* `cause` is NULL for a member whose link is not down. It may be a repeat. */
+    void (*reach_changed)(struct mesh *mesh, uint32_t node, const char *cause);
+    /* As in struct router_events. */
+    enum send_result (*receive)(struct mesh *mesh, uint32_t destination, struct message *message);
+};
+
+struct mesh {
+    struct directory_host host; /* the owner fills in all but `probe` and `tell` */
+    struct directory directory;
+    struct router *router; /* NULL for a lone node */
+    const struct mesh_events *events;
+};
+
+/* `hub` is NULL for a lone node. The owner goes on to listen on the router's group, to open a
+ * store for `directory.user` and to call directory_start(). */
+void mesh_init(struct mesh *mesh, const struct mesh_events *events, struct link_hub *hub,
+               const struct join *join);
+
+#endif

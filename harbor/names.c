@@ -1,0 +1,382 @@
+#include "harbor/names.h"
+
+#include "harbor/self.h"
+#include "node/config/spelling.h"
+#include "node/service/names.h"
+#include "node/service/service.h"
+
+#define WAITING_BYTES_MAX ((size_t)64 << 20)
+#define WAITING_OVERHEAD 512 /* counted for each message, and enough for the name that it makes */
+#define WARN_AFTER_NS (5 * NS_PER_S)
+#define LOST_NAMES_KEPT 65536
+#define SPELLING_CANDIDATES 10000
+#define CACHE_SLOTS 64
+#define CACHED_NAME_MAX 43
+/* A message of this type stands for a query. */
+#define PTYPE_QUERY 255
+
+struct name {
+    uint32_t owner;    /* by the directory */
+    uint32_t claimant; /* of this node, while the directory has not answered */
+    bool has_existed;
+    struct message *first, *last; /* waiting */
+    uint64_t waiting_since_ns;
+    struct list link; /* in `waiting`, `delayed` or `lost`, or in none */
+    size_t size;
+    char text[];
+};
+
+/* Messages are passed on under the lock, so that no later one overtakes them. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map names;
+static size_t waiting_bytes;
+static struct list waiting = LIST_INITIALIZER(waiting); /* not yet warned about, oldest first */
+static struct list delayed = LIST_INITIALIZER(delayed); /* lost, unless the next news says not */
+static struct list lost = LIST_INITIALIZER(lost);
+static _Atomic bool has_delayed;
+static bool is_warning_due;
+
+/* Each thread remembers names until one of them loses its handle, and so needs no lock. */
+static _Atomic uint64_t generation = 1;
+static _Thread_local struct cached_name {
+    uint64_t generation;
+    uint32_t handle;
+    uint8_t size;
+    char text[CACHED_NAME_MAX];
+} cache[CACHE_SLOTS];
+
+static uint32_t handle_of(const struct name *name)
+{
+    return !name ? 0 : name->owner ? name->owner : name->claimant;
+}
+
+static struct name *find(struct slice text)
+{
+    return map_get_text(&names, text.bytes, text.size);
+}
+
+static struct name *find_or_add(struct slice text)
+{
+    struct name *name = find(text);
+    if (!name) {
+        name = must_zalloc(sizeof *name + text.size + 1);
+        memcpy(name->text, text.bytes, name->size = text.size);
+        list_init(&name->link);
+        map_put_text(&names, text.bytes, text.size, name);
+    }
+    return name;
+}
+
+static void discard(struct name *name)
+{
+    list_remove(&name->link);
+    free(map_remove_text(&names, name->text, name->size));
+}
+
+uint32_t harbor_resolve(struct slice text)
+{
+    size_t hash = 0;
+    for (size_t i = 0; i < text.size; i++)
+        hash = hash * 31 + (uint8_t)text.bytes[i];
+    struct cached_name *slot = &cache[hash % CACHE_SLOTS];
+    uint64_t now = atomic_load_explicit(&generation, memory_order_acquire);
+    if (LIKELY(slot->generation == now &&
+               slice_equals(text, (struct slice){slot->text, slot->size})))
+        return slot->handle;
+
+    pthread_mutex_lock(&lock);
+    uint32_t handle = handle_of(find(text));
+    pthread_mutex_unlock(&lock);
+    if (handle && text.size <= CACHED_NAME_MAX) {
+        *slot = (struct cached_name){now, handle, (uint8_t)text.size};
+        memcpy(slot->text, text.bytes, text.size);
+    }
+    return handle;
+}
+
+/* ---- Waiting */
+
+static const char *nearest_name(const struct name *wanted)
+{
+    const char *nearest = NULL;
+    size_t least = SIZE_MAX, candidates = 0;
+    MAP_EACH (entry, &names) {
+        const struct name *name = entry->value;
+        size_t distance = handle_of(name) ? spelling_distance(wanted->text, name->text) : SIZE_MAX;
+        if (distance < least) {
+            least = distance;
+            nearest = name->text;
+        }
+        if (++candidates == SPELLING_CANDIDATES)
+            break;
+    }
+    return nearest;
+}
+
+static void warn_of_waits(struct alarm *alarm)
+{
+    enum {
+        WARNINGS_AT_ONCE = 16
+    };
+    uint64_t now_ns = clock_now_ns();
+    pthread_mutex_lock(&lock);
+    for (unsigned warned = 0; (is_warning_due = !list_is_empty(&waiting)); warned++) {
+        struct name *name = CONTAINER_OF(waiting.next, struct name, link);
+        if (now_ns < name->waiting_since_ns + WARN_AFTER_NS) {
+            alarm_set(&harbor_mesh.host, alarm,
+                      MAX_OF(name->waiting_since_ns + WARN_AFTER_NS, now_ns + NS_PER_S / 2));
+            break;
+        }
+        list_remove(&name->link);
+        if (warned >= WARNINGS_AT_ONCE)
+            continue;
+        const char *nearest = nearest_name(name);
+        log_warning(NULL, ":%08x has waited 5 s for the global name %s, which nobody has%s%s",
+                    name->first->source, name->text, nearest ? "; the nearest name is " : "",
+                    nearest ? nearest : "");
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static void begin_warning(struct loop_job *job)
+{
+    static struct alarm alarm = {warn_of_waits};
+    warn_of_waits(&alarm);
+}
+
+static void note_waiting(struct name *name)
+{
+    static struct loop_job job = {.run = begin_warning};
+    name->waiting_since_ns = clock_now_ns();
+    list_remove(&name->link);
+    list_append(&waiting, &name->link);
+    if (!is_warning_due)
+        loop_post(&job);
+    is_warning_due = true;
+}
+
+static void append(struct name *name, struct message *message)
+{
+    message->link.next = NULL;
+    if (name->first)
+        name->last->link.next = &message->link;
+    else
+        name->first = message;
+    name->last = message;
+    waiting_bytes += message->size + WAITING_OVERHEAD;
+}
+
+/* The caller owns the list that it returns, which next_waiting() walks. */
+static struct message *take_waiting(struct name *name)
+{
+    struct message *first = name->first;
+    name->first = NULL;
+    return first;
+}
+
+static struct message *next_waiting(struct message *message)
+{
+    waiting_bytes -= message->size + WAITING_OVERHEAD;
+    return message->link.next ? CONTAINER_OF(message->link.next, struct message, link) : NULL;
+}
+
+/* One message may be as large as any other, so the limit is on what is there before it. */
+static bool hold(struct slice text, struct message *message)
+{
+    if (waiting_bytes >= WAITING_BYTES_MAX) {
+        message_free(message);
+        return false;
+    }
+    struct name *name = find_or_add(text);
+    if (!name->first)
+        note_waiting(name);
+    append(name, message);
+    return true;
+}
+
+static void pass_on(uint32_t handle, struct message *message)
+{
+    if (message->type != PTYPE_QUERY) {
+        route_deliver(handle, message);
+        return;
+    }
+    char bytes[WRITER_HEADER_MAX];
+    struct buffer value = {bytes, 0, sizeof bytes};
+    writer_uint64(&value, handle);
+    harbor_reply(message->source, message->session, value.bytes, value.size);
+    message_free(message);
+}
+
+static void refuse(const struct name *name, struct message *message)
+{
+    if (message->flags & MESSAGE_CALL)
+        route_fail(0, message->source, message->session, "the name has lost its owner (not sent)");
+    else
+        log_warning(NULL, "dropped a message from :%08x to %s: the name has lost its owner",
+                    message->source, name->text);
+    message_free(message);
+}
+
+/* After a change of `owner` or `claimant`, which gave the handle `before`. */
+static void settle(struct name *name, uint32_t before)
+{
+    uint32_t handle = handle_of(name);
+    if (before && before != handle)
+        atomic_fetch_add(&generation, 1);
+    name->has_existed = true;
+    list_remove(&name->link);
+    for (struct message *message = take_waiting(name), *next; message; message = next) {
+        next = next_waiting(message);
+        if (handle)
+            pass_on(handle, message);
+        else if (message->type == PTYPE_QUERY)
+            append(name, message);
+        else
+            refuse(name, message);
+    }
+    if (handle || name->first)
+        return;
+    /* Programs that make a name for each player must not fill the memory with lost ones. */
+    static uint32_t kept;
+    list_append(&lost, &name->link);
+    if (++kept % LOST_NAMES_KEPT != 0)
+        return;
+    uint32_t count = 0;
+    LIST_EACH (link, &lost)
+        count++;
+    for (; count > LOST_NAMES_KEPT; count--)
+        discard(CONTAINER_OF(lost.next, struct name, link));
+}
+
+enum send_result names_send(struct service *sender, struct slice text, struct message *message)
+{
+    uint32_t handle = harbor_resolve(text);
+    if (LIKELY(handle))
+        return route_send(sender, handle, message);
+    if (text.size > NAME_MAX_BYTES) {
+        message_free(message);
+        return SEND_NO_SERVICE;
+    }
+
+    enum send_result result = SEND_OK;
+    pthread_mutex_lock(&lock);
+    struct name *name = find(text);
+    if ((handle = handle_of(name))) {
+        pthread_mutex_unlock(&lock);
+        return route_send(sender, handle, message);
+    }
+    /* A peer that has seen more may have told the sender of the name's next owner. The flag is up
+     * before the look, so that the loop cannot catch up unnoticed in between. */
+    bool is_lost = name && name->has_existed;
+    if (is_lost)
+        atomic_store(&has_delayed, true);
+    if (is_lost && !atomic_load(&harbor_mesh.directory.is_behind) &&
+        (!name->first || name->last->type == PTYPE_QUERY)) {
+        refuse(name, message);
+    } else if (!hold(text, message)) {
+        result = SEND_FULL;
+    } else if (is_lost) {
+        list_remove(&name->link);
+        list_append(&delayed, &name->link);
+    }
+    pthread_mutex_unlock(&lock);
+    return result;
+}
+
+void names_progressed(void)
+{
+    const struct directory *directory = &harbor_mesh.directory;
+    if (!atomic_load(&has_delayed) || (atomic_load(&directory->is_behind) && directory->is_ready))
+        return;
+    pthread_mutex_lock(&lock);
+    atomic_store(&has_delayed, false);
+    while (!list_is_empty(&delayed))
+        settle(CONTAINER_OF(delayed.next, struct name, link), 0);
+    pthread_mutex_unlock(&lock);
+}
+
+bool harbor_query(struct slice text, uint32_t caller, int32_t session)
+{
+    struct message *query = message_stamp(message_new(0), caller, PTYPE_QUERY, session);
+    bool is_taken = true;
+    pthread_mutex_lock(&lock);
+    uint32_t handle = handle_of(find(text));
+    if (handle)
+        pass_on(handle, query);
+    else
+        is_taken = hold(text, query);
+    pthread_mutex_unlock(&lock);
+    return is_taken;
+}
+
+bool names_forget(struct slice text, uint32_t caller, int32_t session)
+{
+    pthread_mutex_lock(&lock);
+    struct name *name = find(text);
+    struct message *message = name ? name->first : NULL, *previous = NULL;
+    while (message && !(message->flags & MESSAGE_CALL && message->source == caller &&
+                        message->session == session)) {
+        previous = message;
+        message =
+            message == name->last ? NULL : CONTAINER_OF(message->link.next, struct message, link);
+    }
+    if (message) {
+        struct message *next = next_waiting(message);
+        if (previous)
+            previous->link.next = message->link.next;
+        else
+            name->first = next;
+        if (!next)
+            name->last = previous;
+        message_free(message);
+        if (!name->first && name->has_existed)
+            settle(name, 0);
+        else if (!name->first)
+            discard(name);
+    }
+    pthread_mutex_unlock(&lock);
+    return message != NULL;
+}
+
+/* ---- Owners */
+
+void names_follow(struct slice text, uint32_t owner, bool is_gone)
+{
+    pthread_mutex_lock(&lock);
+    struct name *name = find_or_add(text);
+    uint32_t before = handle_of(name);
+    if (!is_gone || name->owner == owner)
+        name->owner = is_gone ? 0 : owner;
+    if (name->claimant == owner)
+        name->claimant = 0;
+    settle(name, before);
+    pthread_mutex_unlock(&lock);
+}
+
+void names_presume(struct slice text, uint32_t claimant)
+{
+    pthread_mutex_lock(&lock);
+    struct name *name = find_or_add(text);
+    uint32_t before = handle_of(name);
+    /* Its end may not be on its way to the directory yet, and has to get there first. */
+    if (before && handle_is_gone(before)) {
+        harbor_disown(before);
+        name->owner = name->claimant = 0;
+    }
+    if (!handle_of(name))
+        name->claimant = claimant;
+    settle(name, before);
+    pthread_mutex_unlock(&lock);
+}
+
+void names_withdraw(struct slice text, uint32_t claimant)
+{
+    pthread_mutex_lock(&lock);
+    struct name *name = find(text);
+    if (name && name->claimant == claimant) {
+        uint32_t before = handle_of(name);
+        name->claimant = 0;
+        settle(name, before);
+    }
+    pthread_mutex_unlock(&lock);
+}

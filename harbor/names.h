@@ -1,0 +1,34 @@
+/* Global names as senders use them: who has one now, and the messages that wait for one.
+ *
+ * Messages for a name that has never existed wait, in order and bounded in bytes. Calls to one
+ * that has lost its owner fail at once, until it is taken again. */
+#ifndef HARBOR_NAMES_H
+#define HARBOR_NAMES_H
+#include "harbor/directory/entry.h"
+#include "node/service/route.h"
+
+/* Any thread. Claims a name, and makes it usable on this node at once if it seems free. A claim
+ * that is lost is logged. It fails only for a bad name, or for a local service that has ended. */
+int harbor_register(const char *name, size_t size, uint32_t handle, struct error *err);
+
+/* Any thread. The handle that has the name, or 0. */
+uint32_t harbor_resolve(struct slice name);
+
+/* Any thread. Answers `session` of the service `caller` with the handle, once there is one. False
+ * means that too much is waiting for names already. */
+bool harbor_query(struct slice name, uint32_t caller, int32_t session);
+
+/* Any thread. The outlet's part for names. */
+enum send_result names_send(struct service *sender, struct slice name, struct message *message);
+/* Returns whether the call was still waiting here. */
+bool names_forget(struct slice name, uint32_t caller, int32_t session);
+
+/* Any thread. Lets a name that seems free stand for `claimant`, and takes that back. */
+void names_presume(struct slice name, uint32_t claimant);
+void names_withdraw(struct slice name, uint32_t claimant);
+
+/* On the loop. The directory's news, and the chance that this node has caught up with a peer. */
+void names_follow(struct slice name, uint32_t owner, bool is_gone);
+void names_progressed(void);
+
+#endif
