@@ -90,6 +90,8 @@ end
 --- and takes part in multicast.
 ---@async
 function sharedata.await_published()
+    require "skynet.manager"
+    assert(skynet.launch "multicast_relay")
     skynet.uniqueservice "sharedatad"
 end
 
