@@ -199,7 +199,8 @@ end
 local function commit(name, hash)
     while true do
         local version, _, revision = published(name)
-        if directory.replace(VERSIONS, name, skynet.packstring(version + 1, hash), nil, revision) then
+        local record = skynet.packstring(version + 1, hash)
+        if directory.replace(VERSIONS, name, record, nil, revision) then
             return version + 1
         end
     end

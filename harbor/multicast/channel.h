@@ -28,16 +28,16 @@ uint64_t channel_create(void);
 
 /* Takes over the payload, which has no owner. NULL in its place deletes the channel. The result is
  * the worst among the subscribers; SEND_NO_SERVICE means that the home is no member of the mesh. */
-enum send_result channel_publish(struct service *sender, uint64_t channel, struct message *payload);
+enum send_result channel_publish(struct service *sender, uint64_t id, struct message *payload);
 
 /* Adds a local subscriber. True means that the home has yet to learn of this node, and then
  * channel_announce() must follow. */
-bool channel_subscribe(uint64_t channel, uint32_t subscriber);
+bool channel_subscribe(uint64_t id, uint32_t subscriber);
 
 /* Answers the subscriber's session when the home knows, or with an error. */
-void channel_announce(uint64_t channel, uint32_t subscriber, int32_t session);
+void channel_announce(uint64_t id, uint32_t subscriber, int32_t session);
 
-void channel_unsubscribe(uint64_t channel, uint32_t subscriber);
+void channel_unsubscribe(uint64_t id, uint32_t subscriber);
 
 /* ---- For relay.c */
 
@@ -46,14 +46,14 @@ void channel_unsubscribe(uint64_t channel, uint32_t subscriber);
 enum send_result channel_deliver(struct service *sender, struct publication *publication);
 
 /* At the home: the relay of another node wants the channel, or wants it no more. */
-void channel_set_relay(uint64_t channel, uint32_t relay, bool wants);
+void channel_set_relay(uint64_t id, uint32_t relay, bool wants);
 
 /* The home knows of this node's subscribers, if the channel is still at `epoch`. */
-void channel_set_announced(uint64_t channel, uint64_t epoch);
+void channel_set_announced(uint64_t id, uint64_t epoch);
 
-static inline uint32_t channel_home(uint64_t channel)
+static inline uint32_t channel_home(uint64_t id)
 {
-    return channel & 0xff;
+    return id & 0xff;
 }
 
 #endif

@@ -17,8 +17,8 @@ struct packed_frozen {
 /* Any thread. Makes an owner for one message, which takes over the references. */
 struct message_owner *frozen_owner_new(struct snapshot *const *snapshots, size_t count);
 
-/* Any thread. What an extension refers to, or NULL. `owner` may be of any kind, or NULL. */
-struct snapshot *frozen_resolve(const struct message_owner *owner, const struct item *item,
+/* Any thread. What an extension refers to, or NULL. The owner may be of any kind, or NULL. */
+struct snapshot *frozen_resolve(const struct message_owner *base, const struct item *item,
                                 uint32_t *table);
 
 #endif

@@ -129,7 +129,7 @@ static int read_item(struct builder *builder, struct item *item)
 /* Only keys that a Lua table could have, so that `next` finds each again. */
 static int read_key(struct builder *builder)
 {
-    struct item key;
+    struct item key = {0};
     if (read_item(builder, &key) != 0)
         return -1;
     if (is_table(&key))
@@ -195,7 +195,7 @@ static int read_value(struct builder *builder, uint32_t parent, uint32_t entry, 
 {
     struct snapshot *snapshot = builder->snapshot;
     struct snapshot_table table = {.start = offset_of(builder), .parent = parent, .entry = entry};
-    struct item item;
+    struct item item = {0};
     *word = table.start;
     if (read_item(builder, &item) != 0)
         return -1;

@@ -99,7 +99,7 @@ static void push_kept(lua_State *L, int index)
         lua_rawsetp(L, LUA_REGISTRYINDEX, &warm_views_key);
     }
     lua_pushvalue(L, index);
-    lua_pushinteger(L, (lua_Integer)(clock_now_ns() + KEEP_SECONDS * NS_PER_S));
+    lua_pushinteger(L, (lua_Integer)clock_now_ns() + KEEP_SECONDS * (lua_Integer)NS_PER_S);
     lua_rawset(L, -3);
     lua_pop(L, 1);
     lua_pushvalue(L, -1);

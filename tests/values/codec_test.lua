@@ -53,7 +53,8 @@ test.case("__pairs is followed, and may itself pack or raise", function()
         return setmetatable({ hidden = true }, { __pairs = iterate, __index = error })
     end
     local packing = view(function()
-        return next, { round_trip(("x"):rep(5000)), named = view(function() return next, { 1 } end) }
+        local inner = view(function() return next, { 1 } end)
+        return next, { round_trip(("x"):rep(5000)), named = inner }
     end)
     test.eq(round_trip { packing }, { { ("x"):rep(5000), named = { 1 } } })
     test.raises("broken", skynet.packstring, ("x"):rep(5000), view(function() error "broken" end))
@@ -66,7 +67,8 @@ test.case("an error names the value that cannot be packed", function()
     end
     test.eq(refusal(1, { a = { cb = print } }), "argument 2, field a.cb is a function")
     test.eq(refusal(io.stdout), "argument 1 is a userdata")
-    test.eq(refusal { { ["a\nb"] = coroutine.running() } }, 'argument 1, field [1]["a?b"] is a thread')
+    test.eq(refusal { { ["a\nb"] = print } }, 'argument 1, field [1]["a?b"] is a function')
+    test.eq(refusal((coroutine.running())), "argument 1 is a thread")
     test.eq(refusal { [print] = 1 }, "argument 1, field [a function] is a function")
     local owner = { pet = {} }
     owner.pet.owner = owner
@@ -107,7 +109,8 @@ test.case("a pointer travels within its node and never beyond", function()
         local pointer, size = skynet.pack "boxed"
         test.ok(round_trip { [pointer] = pointer }[pointer] == pointer)
         test.raises("cannot leave its node", skynet.call, far, "lua", "unpack", pointer)
-        test.raises("another process", skynet.call, far, "lua", "unpack", skynet.packstring(pointer))
+        local hidden = skynet.packstring(pointer)
+        test.raises("another process", skynet.call, far, "lua", "unpack", hidden)
         skynet.trash(pointer, size)
     end)
 end)

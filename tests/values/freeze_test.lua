@@ -26,7 +26,8 @@ test.case("a frozen string has the methods of a string", function()
     local text = test.bytes(100)
     local frozen = skynet.call(echo_server(), "lua", "echo", sharedata.freeze(text))
     test.eq({ #frozen, frozen:len(), tostring(frozen) }, { 100, 100, text })
-    test.eq({ "<" .. frozen, frozen:byte(3), sharedata.copy(frozen) }, { "<" .. text, text:byte(3), text })
+    test.eq({ "<" .. frozen, frozen:byte(3) }, { "<" .. text, text:byte(3) })
+    test.eq(sharedata.copy(frozen), text)
     local edges = { math.mininteger, -101, -100, -1, 0, 1, 50, 100, 101, math.maxinteger }
     for _, first in ipairs(edges) do
         for _, last in ipairs(edges) do
@@ -48,7 +49,7 @@ test.case("it is freed with its last holder, even one that never read it", funct
     end)
 end)
 
-test.case("a stream of large values does not pile up in a receiver that allocates little", function()
+test.case("large values do not pile up in a receiver that allocates little", function()
     local latest
     local receiver = test.server { take = function(value) latest = value return #latest end }
     local text = ("x"):rep(1 << 21)

@@ -50,7 +50,9 @@ test.case("a subscriber hears what is published while it is subscribed", functio
     multicast.new { channel = id }:delete()
     local late = listener(id)
     publish(id, "deleted")
-    test.eq({ heard(leaver, 0), heard(stayer, 0), heard(late, 0) }, { { "during" }, { "during", "after" }, {} })
+    test.eq(heard(leaver, 0), { "during" })
+    test.eq(heard(stayer, 0), { "during", "after" })
+    test.eq(heard(late, 0), {})
 end)
 
 test.case("dispatch gets the channel, the source and the values, and may block or raise", function()
@@ -81,7 +83,11 @@ test.case("bytes given to a program's own unpack last while dispatch blocks", fu
         collectgarbage()
         got[#got + 1] = skynet.tostring(bytes, size)
     end
-    local channel = multicast.new { pack = string.upper, unpack = function(...) return ... end, dispatch = dispatch }
+    local channel = multicast.new {
+        pack = string.upper,
+        unpack = function(...) return ... end,
+        dispatch = dispatch,
+    }
     channel:subscribe()
     channel:publish "text"
     multicast.new { channel = channel.channel, pack = skynet.pack }:publish(1)

@@ -61,7 +61,8 @@ test.case("a node that joins or restarts has it before its start service runs", 
     test.eq(late:run(publish, "flags", { "second" }), 2)
     publisher:start()
     holder:restart()
-    test.eq({ publisher:run(read, "flags"), holder:run(read, "flags") }, { { "second" }, { "second" } })
+    test.eq(publisher:run(read, "flags"), { "second" })
+    test.eq(holder:run(read, "flags"), { "second" })
 end)
 
 test.case("a member that was declared down catches up when it is back", function()
@@ -99,6 +100,7 @@ test.case("a value far above max_message arrives while other calls go on", funct
         skynet.send(pinger, "lua", "stop")
         return skynet.hpc() - start
     end)
-    test.note(("published in %d ms; the slowest call took %d ms"):format(took // 1e6, pinging:join() // 1e6))
+    local slowest = pinging:join()
+    test.note(("published in %.0f ms; slowest call %.0f ms"):format(took / 1e6, slowest / 1e6))
     test.eq(b:run(function() return sharedata.query("items")[rows].name end), "item" .. rows)
 end)

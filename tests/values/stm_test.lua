@@ -35,7 +35,8 @@ test.case("readers on other threads see whole values in order", function()
         end
     end
     for i = 1, 3 do
-        jobs[i] = test.async(skynet.call, test.server { follow = follow }, "lua", "follow", stm.copy(writer))
+        local reader = test.server { follow = follow }
+        jobs[i] = test.async(skynet.call, reader, "lua", "follow", stm.copy(writer))
     end
     skynet.yield()
     for number = 1, 20000 do

@@ -6,9 +6,10 @@ local stm = {}
 ---@class skynet.stm.Writer
 ---@overload fun(bytes: string|lightuserdata, size?: integer)
 
---- Calling it returns false if nothing has changed, and otherwise true and what `decode` returns.
+--- Calling it returns false if nothing has changed, and otherwise true and the results of
+--- `decode(pointer, size, extra)`.
 ---@class skynet.stm.Reader
----@overload fun(decode: fun(bytes: lightuserdata, size: integer, extra: any): ..., extra?: any): boolean, ...
+---@overload fun(decode: function, extra?: any): boolean, ...
 
 ---@param bytes string|lightuserdata a pointer, as from skynet.pack, is taken over
 ---@param size? integer for a pointer

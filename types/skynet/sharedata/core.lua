@@ -3,7 +3,7 @@
 --- own modules. Nothing here yields.
 local core = {}
 
---- A reference to a snapshot. It is let go by `close`, as a to-be-closed variable, or when collected.
+--- A reference to a snapshot, let go by `close`, as a to-be-closed variable, or when collected.
 ---@class skynet.sharedata.View: userdata
 
 ---@alias skynet.sharedata.Space "sharedata"|"sharetable"|"transit"
