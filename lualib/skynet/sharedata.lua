@@ -90,8 +90,7 @@ end
 --- and takes part in multicast.
 ---@async
 function sharedata.await_published()
-    require "skynet.manager"
-    assert(skynet.launch "multicast_relay")
+    assert(require("skynet.runtime").launch "multicast_relay")
     skynet.uniqueservice "sharedatad"
 end
 

@@ -15,7 +15,6 @@ static void close_reader(lua_State *L, void *state)
         return;
     follower_close(&reader->follower);
     luaL_unref(L, LUA_REGISTRYINDEX, reader->roots);
-    reader->roots = 0;
 }
 
 static const struct host_part reader_part = {.size = sizeof(struct reader_state),
@@ -52,18 +51,29 @@ static int apply_change(lua_State *L)
     return 0;
 }
 
-static void catch_up(struct errand *errand, struct service *service)
+/* Takes all changes before any of the program's code runs. One can fail only for lack of memory,
+ * and the last such error is raised for the log. */
+static int apply_changes(lua_State *L)
 {
-    free(errand);
-    if (!service)
-        return;
-    struct host *host = host_of_service(service);
-    struct change change = {host_part(host, &reader_part)};
-    while (change.reader->roots && follower_take_change(&change.reader->follower, &change.item)) {
-        host_run(host, apply_change, &change);
+    struct change change = {lua_touserdata(L, 1)};
+    while (follower_take_change(&change.reader->follower, &change.item)) {
+        lua_pushcfunction(L, apply_change);
+        lua_pushlightuserdata(L, &change);
+        if (lua_pcall(L, 1, 0, 0) != LUA_OK)
+            lua_replace(L, 1);
         snapshot_release(change.item.snapshot);
         free((char *)change.item.name);
     }
+    return lua_islightuserdata(L, 1) ? 0 : lua_error(L);
+}
+
+static void catch_up(struct errand *errand, struct service *service)
+{
+    free(errand);
+    struct host *host = service ? host_of_service(service) : NULL;
+    struct reader_state *reader = host ? host_part(host, &reader_part) : NULL;
+    if (reader && reader->roots)
+        host_run(host, apply_changes, reader);
 }
 
 /* The upvalue of these is the table of roots. */
