@@ -257,7 +257,10 @@ static bool pack_table(struct packer *packer, int index)
 {
     lua_State *L = packer->L;
     if (UNLIKELY(packer->depth >= CYCLE_SEARCH_DEPTH)) {
-        if (packer_find_cycle(packer, index))
+        /* A walk in a cycle repeats itself, so it soon meets the table at half its depth. */
+        bool is_suspect = packer->depth == CODEC_MAX_DEPTH ||
+                          lua_rawequal(L, index, packer->levels[packer->depth / 2].table);
+        if (is_suspect && packer_find_cycle(packer, index))
             return packer_refuse(packer, "closes a cycle: it is a table that contains itself");
         if (packer->depth == CODEC_MAX_DEPTH)
             return refuse_depth(packer);

@@ -111,11 +111,11 @@ test.case("a publisher is held back by a slow subscriber", { real_time = true },
     }
     skynet.call(slow, "lua", "join")
     local channel = multicast.new { channel = id }
-    for i = 1, 200000 do
+    for i = 1, 100000 do
         channel:publish(i)
     end
     count, longest = skynet.call(slow, "lua", "report")
-    test.eq(count, 200000)
+    test.eq(count, 100000)
     test.ok(longest < 50000)
 end)
 

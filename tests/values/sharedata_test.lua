@@ -138,6 +138,20 @@ test.case("corelib's boxes follow the objects that a program gives them", functi
     test.raises("no shared object", corelib.box, first)
 end)
 
+test.case("a finalizer can read while its service ends", function()
+    sharedata.new("early", { 1 })
+    sharedata.new("late", { 2 })
+    test.spawn(function()
+        local early = sharedata.query "early"
+        package.loaded.farewell = setmetatable({}, {
+            __gc = function() skynet.error("sum", early[1] + sharedata.query("late")[1]) end,
+        })
+        skynet.fork(skynet.exit)
+    end)
+    test.logged "sum 3"
+    sharedata.update("late", { 3 })
+end)
+
 test.case("idle readers hold no old version", function()
     local function version(number)
         return { number = { number }, rows = tables.items(100) }

@@ -145,6 +145,10 @@ static int subscribe(lua_State *L)
 {
     uint64_t channel = check_channel(L);
     struct host *host = host_of(L);
+    /* The last finalizers of a service run after close_subscriber(). */
+    if (!handle_pin(service_handle(host_service(host))))
+        return 0;
+    handle_unpin();
     struct subscriber *subscriber = host_part(host, &subscriber_part);
     if (!subscriber->subscriptions) {
         lua_pushvalue(L, lua_upvalueindex(1));

@@ -78,9 +78,13 @@ static void catch_up(struct errand *errand, struct service *service)
 
 /* The upvalue of these is the table of roots. */
 
+/* NULL once the service has ended: its last finalizers run after close_reader(). */
 static struct reader_state *reader_of_service(lua_State *L)
 {
     struct host *host = host_of(L);
+    if (!handle_pin(service_handle(host_service(host))))
+        return NULL;
+    handle_unpin();
     struct reader_state *reader = host_part(host, &reader_part);
     if (!reader->roots) {
         lua_pushvalue(L, lua_upvalueindex(1));
@@ -99,7 +103,10 @@ static int query(lua_State *L)
         return 1;
     struct reader_state *reader = reader_of_service(L);
     struct view *view = view_new(L);
-    follower_add(&reader->follower, &item);
+    if (reader)
+        follower_add(&reader->follower, &item);
+    else
+        catalog_fetch(CATALOG_SHAREDATA, &item, 1);
     view->snapshot = item.snapshot;
     if (!view->snapshot)
         return luaL_error(L, "there is no sharedata named '%s'", item.name);
@@ -112,7 +119,8 @@ static int query(lua_State *L)
 
 static int is_behind(lua_State *L)
 {
-    lua_pushboolean(L, follower_is_behind(&reader_of_service(L)->follower));
+    struct reader_state *reader = reader_of_service(L);
+    lua_pushboolean(L, reader && follower_is_behind(&reader->follower));
     return 1;
 }
 
