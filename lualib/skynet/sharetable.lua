@@ -5,7 +5,7 @@ local source = require "skynet.sharedata.source"
 
 local sharetable = {}
 
-local RULES = { must_return = true }
+local RULES = { must_return = true, takes_functions = true }
 local WEAK_VALUES = { __mode = "v" }
 
 --- The versions of which this service still holds some table, by name and serial.

@@ -32,7 +32,8 @@ static struct message *take_with_frozen(struct packer *packer)
 struct message *codec_pack_message(lua_State *L, int first, enum codec_reach reach)
 {
     struct packer packer;
-    packer_run(&packer, L, first, reach, route_max_message());
+    packer_init(&packer, L, reach, route_max_message());
+    packer_run(&packer, first);
     if (UNLIKELY(packer.frozen.size > 0))
         return take_with_frozen(&packer);
     if (LIKELY(packer.out.bytes == packer.small))
@@ -40,12 +41,24 @@ struct message *codec_pack_message(lua_State *L, int first, enum codec_reach rea
     return message_wrap(take_block(&packer), packer.out.size, NULL);
 }
 
-void *codec_pack_block(lua_State *L, int first, size_t *size)
+static void *pack_block(lua_State *L, int first, size_t *size, bool takes_functions)
 {
     struct packer packer;
-    packer_run(&packer, L, first, CODEC_UNKNOWN, packer_block_limit());
+    packer_init(&packer, L, CODEC_UNKNOWN, packer_block_limit());
+    packer.takes_functions = takes_functions;
+    packer_run(&packer, first);
     *size = packer.out.size;
     return take_block(&packer);
+}
+
+void *codec_pack_block(lua_State *L, int first, size_t *size)
+{
+    return pack_block(L, first, size, false);
+}
+
+void *codec_pack_with_functions(lua_State *L, int first, size_t *size)
+{
+    return pack_block(L, first, size, true);
 }
 
 static int push_packed(lua_State *L)
@@ -59,7 +72,8 @@ void codec_pack_string(lua_State *L, int first)
 {
     struct packer packer;
     luaL_checkstack(L, 2, NULL);
-    packer_run(&packer, L, first, CODEC_UNKNOWN, packer_block_limit());
+    packer_init(&packer, L, CODEC_UNKNOWN, packer_block_limit());
+    packer_run(&packer, first);
     if (packer.out.bytes == packer.small) {
         lua_pushlstring(L, packer.small, packer.out.size);
         return;

@@ -10,7 +10,8 @@
 
 enum extension_type {
     EXTENSION_POINTER = 0,
-    EXTENSION_FROZEN = 1, /* see node/shared/frozen.h */
+    EXTENSION_FROZEN = 1,   /* see node/shared/frozen.h */
+    EXTENSION_FUNCTION = 2, /* see node/shared/function.h */
 };
 
 /* A light userdata. Only the process that packed it reads it, so it is in that one's byte order. */
@@ -18,6 +19,9 @@ struct packed_pointer {
     uint64_t incarnation;
     uint64_t address;
 };
+
+/* As codec_pack_block(), for a snapshot that stays on this node: it takes functions too. */
+void *codec_pack_with_functions(lua_State *L, int first, size_t *size);
 
 struct packed_pointer codec_pointer(lua_State *L, int index);
 

@@ -5,6 +5,7 @@
 #include "node/node.h"
 #include "node/service/route.h"
 #include "node/shared/frozen.h"
+#include "node/shared/function.h"
 
 enum {
     /* Real data is seldom this deep, so the search for a cycle costs it nothing. */
@@ -73,6 +74,8 @@ static bool pack_shared(struct packer *packer, const struct view *view, uint32_t
         return packer_refuse(packer,
                              "is shared data with a light userdata, which cannot leave its node");
     struct reader bytes = snapshot_bytes(snapshot, table);
+    if (snapshot->has_function && !packer->takes_functions && function_is_within(bytes))
+        return packer_refuse(packer, "is a shared table that holds a function");
     if (!view->is_frozen || packer->reach != CODEC_THIS_NODE) {
         if (!make_room(packer, reader_left(&bytes)))
             return false;
@@ -97,12 +100,30 @@ struct packed_pointer codec_pointer(lua_State *L, int index)
 
 static bool pack_table(struct packer *packer, int index);
 
+static bool pack_function(struct packer *packer, int index)
+{
+    lua_State *L = packer->L;
+    if (!packer->careful)
+        return false;
+    const char *upvalue = lua_getupvalue(L, index, 1);
+    if (upvalue)
+        return packer_refuse(
+            packer, "is a function with the upvalue '%s', so no other service could run it",
+            upvalue);
+    function_push_packed(L, index);
+    pack_extension(packer, EXTENSION_FUNCTION, lua_tostring(L, -1), lua_rawlen(L, -1));
+    lua_pop(L, 1);
+    return true;
+}
+
 static bool pack_other(struct packer *packer, int index, int type)
 {
     lua_State *L = packer->L;
     const struct view *frozen_string = view_at(L, index);
     if (frozen_string)
         return pack_shared(packer, frozen_string, 0);
+    if (type == LUA_TFUNCTION && packer->takes_functions)
+        return pack_function(packer, index);
     if (type != LUA_TLIGHTUSERDATA)
         return packer_refuse(packer, "is a %s", lua_typename(L, type));
     if (packer->reach == CODEC_OTHER_NODE)
@@ -336,15 +357,10 @@ static void pack_again(struct packer *packer, int first, int last)
     }
 }
 
-void packer_run(struct packer *packer, lua_State *L, int first, enum codec_reach reach,
-                size_t limit)
+void packer_run(struct packer *packer, int first)
 {
     start_empty(packer);
-    packer->L = L;
-    packer->limit = limit;
-    packer->reach = reach;
-    packer->careful = false;
-    int last = lua_gettop(L);
+    int last = lua_gettop(packer->L);
     if (UNLIKELY(!pack_arguments(packer, first, last)))
         pack_again(packer, first, last);
 }

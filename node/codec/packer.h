@@ -25,15 +25,25 @@ struct packer {
     size_t frozen_size;   /* what they would add to `out` */
     size_t limit;
     enum codec_reach reach;
+    bool takes_functions;
     bool careful;
     int argument, depth;
     struct packer_level levels[CODEC_MAX_DEPTH];
     char small[2048];
 };
 
+/* Field by field, because clearing the large arrays would cost more than most packing. */
+static inline void packer_init(struct packer *packer, lua_State *L, enum codec_reach reach,
+                               size_t limit)
+{
+    packer->L = L;
+    packer->reach = reach;
+    packer->limit = limit;
+    packer->takes_functions = packer->careful = false;
+}
+
 /* Packs the values from `first` up into `out`, or raises and leaves nothing to discard. */
-void packer_run(struct packer *packer, lua_State *L, int first, enum codec_reach reach,
-                size_t limit);
+void packer_run(struct packer *packer, int first);
 void packer_discard(struct packer *packer);
 
 /* Returns false from a hasty attempt. From a careful one, raises the path of the value in hand

@@ -7,6 +7,7 @@
 #include "node/shared/proxy.h"
 
 #include "node/codec/format.h"
+#include "node/shared/function.h"
 
 enum {
     /* A cold read turns its table hot by chance, which needs no count in each proxy. The odds
@@ -132,7 +133,10 @@ static inline void fetch_value(lua_State *L, const struct place *place, uint32_t
         view_fetch_table(L, place->view_index, word & ~SNAPSHOT_TABLE_BIT);
     } else {
         struct item item = snapshot_scalar(place->snapshot, word);
-        codec_push_scalar(L, &item);
+        if (UNLIKELY(item.extension == EXTENSION_FUNCTION && place->snapshot->is_own))
+            function_fetch(L, place->view_index, word);
+        else
+            codec_push_scalar(L, &item);
     }
 }
 

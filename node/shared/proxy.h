@@ -13,7 +13,8 @@ enum view_part {
     VIEW_MAP_METATABLE,
     VIEW_LIST_METATABLE,
     VIEW_CACHE_METATABLE,
-    VIEW_KEPT, /* a list of proxies: see warmth.c */
+    VIEW_FUNCTIONS, /* those loaded, by their word */
+    VIEW_KEPT,      /* a list of proxies: see warmth.c */
     VIEW_PARTS = VIEW_KEPT
 };
 

@@ -122,7 +122,10 @@ static int read_item(struct builder *builder, struct item *item)
 {
     if (!reader_next(&builder->reader, item))
         return malformed(builder);
-    builder->snapshot->has_pointer |= item->kind == ITEM_EXTENSION;
+    if (item->kind == ITEM_EXTENSION && item->extension == EXTENSION_FUNCTION)
+        builder->snapshot->has_function = true;
+    else if (item->kind == ITEM_EXTENSION)
+        builder->snapshot->has_pointer = true;
     return 0;
 }
 
@@ -132,8 +135,9 @@ static int read_key(struct builder *builder)
     struct item key = {0};
     if (read_item(builder, &key) != 0)
         return -1;
-    if (is_table(&key))
-        return fail(builder->err, "a table is used as a key, and no reader could name it");
+    if (is_table(&key) || (key.kind == ITEM_EXTENSION && key.extension == EXTENSION_FUNCTION))
+        return fail(builder->err,
+                    "a table or function is used as a key, and no reader could name it");
     lua_Integer whole;
     bool is_odd_float =
         key.kind == ITEM_FLOAT && (isnan(key.number) || (floor(key.number) == key.number &&

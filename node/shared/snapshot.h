@@ -29,8 +29,9 @@ struct snapshot {
     struct snapshot_table *tables;
     uint32_t *words;
     uint32_t size, table_count, depth;
-    bool has_pointer;
-    size_t memory;   /* bytes and index together */
+    bool has_pointer, has_function;
+    bool is_own;   /* this process packed it, so its functions may be loaded; its maker sets this */
+    size_t memory; /* bytes and index together */
     uint64_t serial; /* higher in each new one */
     unsigned char hash_key[crypto_shorthash_KEYBYTES];
     char apart[CACHE_LINE]; /* so that counting does not slow readers down */

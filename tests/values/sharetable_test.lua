@@ -9,7 +9,7 @@ test.case("tables, text and files load, and a failure loads nothing", function()
     sharetable.loadstring("text", "return { ... }", 1, 2)
     sharetable.loadtable("table", { deep = { 1.0 } })
     test.raises("text must return a table", sharetable.loadstring, "text", "x = 1")
-    test.raises("is a function", sharetable.loadall, { table = {}, other = { print } })
+    test.raises("is a userdata", sharetable.loadall, { table = {}, other = { io.stdout } })
     test.eq(sharedata.copy(sharetable.queryall()), {
         [path] = { "small", "large" },
         text = { 1, 2 },
@@ -18,6 +18,23 @@ test.case("tables, text and files load, and a failure loads nothing", function()
     test.eq(sharetable.query "unknown", nil)
     test.ok(sharetable.query "text" == sharetable.queryall { "text", "unknown" }.text)
     test.raises("read%-only", table.remove, sharetable.query "text")
+end)
+
+test.case("a function with no upvalues is shared, and stays out of messages", function()
+    sharetable.loadstring("skill", [[
+        return { damage = function(level) return level * 2.5 end, round = math.floor, cost = { 3 } }
+    ]])
+    local caster = test.server {
+        cast = function(level)
+            local skill = sharetable.query "skill"
+            return skill.round(skill.damage(level)), skill.damage == skill.damage, skill.cost
+        end,
+    }
+    test.eq({ skynet.call(caster, "lua", "cast", 3) }, { 7, true, { 3 } })
+    test.raises("holds a function", skynet.packstring, sharetable.query "skill")
+    test.raises("holds a function", sharedata.freeze, sharetable.query "skill")
+    test.raises("field f is a function with the upvalue '_ENV'",
+        sharetable.loadstring, "global", "return { f = function() return math.pi end }")
 end)
 
 test.case("held tables of every version change at update and no sooner", function()

@@ -1,6 +1,7 @@
 /* Snapshots and the catalog, for skynet.sharedata, skynet.sharetable and the sharedatad service.
  * types/skynet/sharedata/core.lua describes each function. */
 #include "node/codec/codec.h"
+#include "node/codec/format.h"
 #include "node/shared/catalog.h"
 #include "node/shared/frozen.h"
 
@@ -24,14 +25,16 @@ static void open_view(lua_State *L, struct view *view, char *bytes, size_t size)
 }
 
 /* Leaves a view of the first argument, and then that argument. */
-static struct view *pack_into_view(lua_State *L)
+static struct view *pack_into_view(lua_State *L, bool takes_functions)
 {
     lua_settop(L, 1);
     struct view *view = view_new(L);
     lua_insert(L, 1);
     size_t size;
-    char *bytes = codec_pack_block(L, 2, &size);
+    char *bytes =
+        takes_functions ? codec_pack_with_functions(L, 2, &size) : codec_pack_block(L, 2, &size);
     open_view(L, view, bytes, size);
+    view->snapshot->is_own = true;
     return view;
 }
 
@@ -39,7 +42,7 @@ static int prepare(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     bool leaves_node = lua_toboolean(L, 2);
-    struct view *view = pack_into_view(L);
+    struct view *view = pack_into_view(L, lua_toboolean(L, 3));
     if (leaves_node && view->snapshot->has_pointer) {
         view_close(view);
         return luaL_error(L, "cannot publish a light userdata: a pointer cannot leave its node");
@@ -63,7 +66,7 @@ static int freeze(lua_State *L)
     if (view && view->is_frozen)
         return 1;
     luaL_argexpected(L, lua_istable(L, 1) || lua_type(L, 1) == LUA_TSTRING, 1, "table or string");
-    view = pack_into_view(L);
+    view = pack_into_view(L, false);
     frozen_push(L, view->snapshot, 0);
     view_close(view);
     return 1;
@@ -79,7 +82,7 @@ static int copy(lua_State *L)
     uint32_t table;
     lua_settop(L, 1);
     const struct view *view = view_behind(L, 1, &table);
-    if (view && view->snapshot) {
+    if (view && view->snapshot && !view->snapshot->has_function) {
         struct reader bytes = snapshot_bytes(view->snapshot, table);
         return codec_unpack(L, bytes.at, reader_left(&bytes));
     }

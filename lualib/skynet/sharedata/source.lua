@@ -50,6 +50,7 @@ end
 ---@class skynet.sharedata.Rules
 ---@field must_return? boolean a chunk's globals are not its value
 ---@field leaves_node? boolean
+---@field takes_functions? boolean
 
 ---@async
 ---@param rules skynet.sharedata.Rules
@@ -59,13 +60,13 @@ end
 ---@return skynet.sharedata.View
 function source.prepare(rules, name, value, ...)
     if value == nil or type(value) == "table" then
-        return core.prepare(value or {}, rules.leaves_node)
+        return core.prepare(value or {}, rules.leaves_node, rules.takes_functions)
     elseif type(value) ~= "string" then
         error(("shared data '%s' must be a table, source text or '@file', not a %s")
             :format(name, type(value)), 0)
     end
     local before = collectgarbage "count"
-    local view = core.prepare(evaluate(name, value, rules.must_return, ...), rules.leaves_node)
+    local view = source.prepare(rules, name, evaluate(name, value, rules.must_return, ...))
     -- A service that loads data and then idles would keep a private copy of it as garbage.
     if collectgarbage "count" > 2 * before + SMALLEST_GARBAGE_KIB then
         collectgarbage()

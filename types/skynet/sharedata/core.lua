@@ -10,8 +10,9 @@ local core = {}
 
 ---@param value table
 ---@param leaves_node? boolean refuse pointers
+---@param takes_functions? boolean
 ---@return skynet.sharedata.View
-function core.prepare(value, leaves_node) end
+function core.prepare(value, leaves_node, takes_functions) end
 
 ---@generic T: table|string
 ---@param value T
