@@ -39,6 +39,8 @@ static inline int check_property(const char *path, const uint8_t *data, size_t s
         fprintf(stderr, "%s\n", luaL_tolstring(L, -1, NULL));
         abort();
     }
+    /* Garbage that outlived the run would send libFuzzer through the heap in search of a leak. */
+    lua_gc(L, LUA_GCCOLLECT);
     return 0;
 }
 

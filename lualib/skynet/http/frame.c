@@ -73,7 +73,7 @@ static int decode(lua_State *L)
 
     size_t width = size_field_width(size), head_size = 2 + width + (masked ? MASK_SIZE : 0);
     if (available < 2 + width)
-        return need(L, head_size - available);
+        return need(L, 2 + width - available);
     for (size_t i = 0; i < width; i++)
         size = (i ? size << 8 : 0) | head[2 + i];
     if (!control && size > (uint64_t)limit)
