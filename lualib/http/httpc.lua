@@ -44,10 +44,10 @@ local function exchange(read_body, method, host, target, received, header, conte
         return status, read_body(transport.input, status, fields, framing)
     end)
     -- A timeout looks like the end of a body that has no length.
-    if not ok or transport.deadline == "passed" then
+    if not ok or transport.timed_out then
         transport:fail(status)
     end
-    transport.deadline = nil
+    transport:cancel_timeout()
     return transport, status, body
 end
 

@@ -228,10 +228,10 @@ function websocket.connect(url, header, timeout)
     end
     local transport = Transport.dial(authority, scheme == "wss", timeout)
     local ok, err = pcall(upgrade.request, transport, "/" .. target, header)
-    if not ok or transport.deadline == "passed" then
+    if not ok or transport.timed_out then
         transport:fail(err)
     end
-    transport.deadline = nil
+    transport:cancel_timeout()
     connections[transport.id] = {
         id = transport.id,
         addr = authority,

@@ -79,6 +79,22 @@ test.case("each way to end is reported once", function()
     end
 end)
 
+test.case("another coroutine can close a connection that waits for a frame", function()
+    local served, events = nil, {}
+    local handler = {
+        handshake = function(id) served = id end,
+        close = function() events[#events + 1] = "close" end,
+    }
+    local port = web.listen(function(id)
+        local ok = websocket.accept(id, handler)
+        events[#events + 1] = ok
+    end)
+    local id = websocket.connect("ws://127.0.0.1:" .. port)
+    websocket.close(served, 1001)
+    test.eq({ websocket.read(id) }, { false, "\3\233" })
+    await(events, { "close", true })
+end)
+
 test.case("fragments are joined around control frames", function()
     test.eq(exchange(echo_server(), "\1\2he" .. "\x89\1p" .. "\0\0" .. "\x80\x83\1\1\1\1mmn\x88\0"),
         "\x8a\1p" .. "\x81\5hello" .. "\x88\0")

@@ -10,7 +10,8 @@ local syntax = require "skynet.http.syntax"
 ---@field write http.Write
 ---@field authority string? of a client: host and port as the URL has them
 ---@field session ltls.Session?
----@field deadline "running"|"passed"|nil
+---@field timed_out boolean?
+---@field package timer integer?
 local transport = {}
 transport.__index = transport
 
@@ -51,9 +52,16 @@ function transport:secure(host)
     self.write = tls.writefunc(self.id, self.session)
 end
 
+function transport:cancel_timeout()
+    if self.timer then
+        skynet.cancel(self.timer)
+        self.timer = nil
+    end
+end
+
 ---@async
 function transport:close()
-    self.deadline = nil
+    self:cancel_timeout()
     sockethelper.close(self.id)
     if self.session then
         self.session:close()
@@ -64,9 +72,8 @@ end
 ---@async
 ---@param err any
 function transport:fail(err)
-    local timed_out = self.deadline == "passed"
     self:close()
-    if timed_out then
+    if self.timed_out then
         error(sockethelper.socket_error(self.authority .. " timed out"))
     end
     error(err == sockethelper.socket_error and err or self.authority .. ": " .. tostring(err), 0)
@@ -85,8 +92,7 @@ local function split(authority)
     return host:match "^%[(.*)%]$" or host, port --[[@as integer?]]
 end
 
---- Connects. With a `timeout`, the connection is cut that many centiseconds from now, unless
---- `deadline` is cleared first.
+--- Connects. With a `timeout`, the connection is cut that many centiseconds from now.
 ---@async
 ---@param authority string "host" or "host:port"
 ---@param secure boolean
@@ -101,12 +107,9 @@ function transport.dial(authority, secure, timeout, resolve)
     local self = transport.new(sockethelper.connect(address, port or secure and 443 or 80, timeout))
     self.authority = authority
     if timeout then
-        self.deadline = "running"
-        skynet.timeout(began + timeout - skynet.now(), function()
-            if self.deadline then
-                self.deadline = "passed"
-                sockethelper.shutdown(self.id)
-            end
+        self.timer = skynet.timeout(began + timeout - skynet.now(), function()
+            self.timer, self.timed_out = nil, true
+            sockethelper.shutdown(self.id)
         end)
     end
     if secure then
