@@ -138,12 +138,13 @@ static int read_key(struct builder *builder)
     if (is_table(&key) || (key.kind == ITEM_EXTENSION && key.extension == EXTENSION_FUNCTION))
         return fail(builder->err,
                     "a table or function is used as a key, and no reader could name it");
-    lua_Integer whole;
-    bool is_odd_float =
-        key.kind == ITEM_FLOAT && (isnan(key.number) || (floor(key.number) == key.number &&
-                                                         lua_numbertointeger(key.number, &whole)));
-    return key.kind == ITEM_NIL || key.kind == ITEM_UNSIGNED || is_odd_float ? malformed(builder)
-                                                                             : 0;
+    bool is_float = key.kind == ITEM_FLOAT;
+    bool is_whole =
+        is_float && floor(key.number) == key.number && key.number >= -0x1p63 && key.number < 0x1p63;
+    if (key.kind == ITEM_NIL || key.kind == ITEM_UNSIGNED || is_whole ||
+        (is_float && isnan(key.number)))
+        return malformed(builder);
+    return 0;
 }
 
 /* Hashes the keys of a table whose entries are all there, and finds its length. */
