@@ -4,6 +4,7 @@
 #include "cluster/listing.h"
 #include "cluster/node.h"
 #include "cluster/registry.h"
+#include "node/base/buffer.h"
 #include "node/node.h"
 
 #include <stdio.h>
@@ -135,20 +136,32 @@ void peer_retry(struct peer *peer)
     link_retry(peer->link);
 }
 
-/* A node has begun to listen, and its first request may well be answered with a call to it. */
-static void probe_all(void)
+static void retry_node(const struct cluster_node *node)
 {
-    for (struct cluster_node *node = cluster_node_newest(); node; node = node->older) {
-        for (size_t i = 0; node->started && i < node->peer_count; i++)
-            peer_retry(node->peers[i]);
+    for (size_t i = 0; node->started && i < node->peer_count; i++)
+        peer_retry(node->peers[i]);
+}
+
+/* A node has begun to listen, and its first request may well be answered with a call to it. Unless
+ * its name for itself is one of ours, it could be any that is down. */
+static void expect_listener(const char *name)
+{
+    const struct cluster_node *named = cluster_node_find(name);
+    if (named && named->listed) {
+        retry_node(named);
+        return;
     }
+    for (const struct cluster_node *node = cluster_node_newest(); node; node = node->older)
+        retry_node(node);
 }
 
 /* ---- The link's events. A hello has data, and a control frame comes, from a node that listens. */
 
 void peer_announce_listener(const char *name)
 {
-    link_group_introduce(group, 0, name, strlen(name));
+    static struct buffer names;
+    buffer_printf(&names, "%s%s", names.size > 0 ? ", " : "", name);
+    link_group_introduce(group, 0, names.bytes, MIN_OF(names.size, LINK_HELLO_DATA_MAX));
     LIST_EACH (link, &sessions)
         link_control(CONTAINER_OF(link, struct peer, session)->link, name, strlen(name));
 }
@@ -158,7 +171,7 @@ static struct link *on_accept(void *context, const struct link_hello *hello, str
     char label[CLUSTER_NAME_MAX + 8] = "a cluster peer";
     if (hello->size > 0) {
         snprintf(label, sizeof label, "node %s", hello->data);
-        probe_all();
+        expect_listener(hello->data);
     }
     return open_peer(label)->link;
 }
@@ -182,7 +195,9 @@ static int on_approve(void *context, struct link *link, const struct link_hello 
 
 static void on_control(void *context, struct link *link, const void *bytes, size_t size)
 {
-    probe_all();
+    char *name = must_copy(bytes, size);
+    expect_listener(name);
+    free(name);
 }
 
 static void on_up(void *context, struct link *link, const struct link_hello *hello)
