@@ -206,17 +206,36 @@ static void disperse(struct service *receiver)
     free(crowd);
 }
 
+static _Thread_local struct pressure_culprit *current_culprit;
+
+void pressure_set_culprit(struct pressure_culprit *culprit)
+{
+    current_culprit = culprit;
+}
+
+static bool blame_culprit(const struct service *receiver, const struct service *sender)
+{
+    uint64_t load = mailbox_load(&receiver->mailbox);
+    if (!current_culprit || current_culprit->sender != sender || sender == receiver ||
+        mailbox_load_count(load) > (size_t)16 * CROWDED_MESSAGES ||
+        mailbox_load_bytes(load) > (size_t)2 * CROWDED_BYTES)
+        return false;
+    current_culprit->receiver = service_handle(receiver);
+    return true;
+}
+
 enum send_result pressure_after_send(struct service *receiver, struct service *sender)
 {
     if (service_is(receiver, SERVICE_STALLED) || !is_loaded(receiver, 1))
         return SEND_OK;
-    if (service_is(receiver, SERVICE_CROWDED) && sender == receiver)
+    bool is_excused = blame_culprit(receiver, sender);
+    if (service_is(receiver, SERVICE_CROWDED) && (sender == receiver || is_excused))
         return SEND_OK;
     if (service_is(receiver, SERVICE_CROWDED) && (!sender || service_is(sender, SERVICE_PAUSED)))
         return SEND_CROWDED;
     pthread_mutex_lock(&lock);
     struct crowd *crowd = gather(receiver);
-    bool held = !sender || hold(&crowd->valve, sender);
+    bool held = !is_excused && (!sender || hold(&crowd->valve, sender));
     pthread_mutex_unlock(&lock);
     /* If the receiver emptied its mailbox before it could see the flag, nothing else would. */
     if (!is_loaded(receiver, 2))

@@ -49,6 +49,17 @@ struct pressure_listener {
     uint64_t reported;
 };
 
+/* A source that a service is working for, such as one client of a gate, and that can be held in
+ * its place. While it is set, the service's sends go on into a crowded mailbox, up to a few times
+ * the usual load, and only note the receiver here. */
+struct pressure_culprit {
+    struct service *sender;
+    uint32_t receiver;
+};
+
+/* In the sender's turn, which must set NULL again. */
+void pressure_set_culprit(struct pressure_culprit *culprit);
+
 /* On the loop. The listener is its owner's again after the last call, or after unlisten. */
 void pressure_listen(uint32_t receiver, struct pressure_listener *listener);
 void pressure_unlisten(struct pressure_listener *listener);

@@ -1,8 +1,10 @@
 /* Events travel as errands rather than as plain messages. So their bytes are freed when the owner
  * ends first, and each socket knows how much of its input is still in a mailbox: one that floods
- * is paused by its own account, and the owner's other sockets are not. */
+ * is paused by its own account, and the owner's other sockets are not. Nor is the owner itself
+ * when it passes the flood on to a slower service. */
 #include "node/socket/state.h"
 
+#include "node/service/pressure.h"
 #include "node/service/service.h"
 
 #define RECEIPT 0
@@ -15,17 +17,56 @@ struct parcel {
     char text[];
 };
 
-static void refund(const struct parcel *parcel)
+static void refund(int id, uint32_t receiver_epoch, uint32_t cost)
 {
-    struct socket *socket = socket_lock(parcel->event.id);
+    struct socket *socket = socket_lock(id);
     if (!socket)
         return;
-    if (socket->receiver_epoch == parcel->receiver_epoch) {
+    if (socket->receiver_epoch == receiver_epoch) {
         bool was_reading = socket_wants_input(socket);
-        socket->in_flight -= parcel->cost;
+        socket->in_flight -= cost;
         if (!was_reading && socket_wants_input(socket))
             socket_touch(socket);
     }
+    socket_unlock(socket);
+}
+
+/* Keeps a stream from being read while a service that its input has crowded catches up. */
+struct hold {
+    struct loop_job job;
+    struct pressure_listener listener;
+    int id;
+    uint32_t receiver, receiver_epoch;
+};
+
+static void on_pressure(struct pressure_listener *listener, const struct pressure_path *path)
+{
+    struct hold *hold = CONTAINER_OF(listener, struct hold, listener);
+    if (path)
+        return;
+    refund(hold->id, hold->receiver_epoch, STREAM_WINDOW);
+    free(hold);
+}
+
+static void listen_for_relief(struct loop_job *job)
+{
+    struct hold *hold = CONTAINER_OF(job, struct hold, job);
+    pressure_listen(hold->receiver, &hold->listener);
+}
+
+static void hold_for(int id, uint32_t receiver)
+{
+    struct socket *socket = socket_lock(id);
+    if (!socket)
+        return;
+    struct hold *hold = must_alloc(sizeof *hold);
+    *hold = (struct hold){.job.run = listen_for_relief,
+                          .listener.changed = on_pressure,
+                          .id = id,
+                          .receiver = receiver,
+                          .receiver_epoch = socket->receiver_epoch};
+    socket->in_flight += STREAM_WINDOW;
+    loop_post(&hold->job);
     socket_unlock(socket);
 }
 
@@ -50,20 +91,28 @@ static void hand_over_as_message(struct service *service, const struct socket_ev
     service->handler(service, message_stamp(message, 0, PTYPE_SOCKET, 0));
 }
 
+static void hand_over(struct service *service, const struct parcel *parcel)
+{
+    struct pressure_culprit culprit = {service};
+    if (parcel->event.type == SKYNET_SOCKET_TYPE_DATA)
+        pressure_set_culprit(&culprit);
+    (parcel->owner.handler ? parcel->owner.handler : hand_over_as_message)(service, &parcel->event);
+    pressure_set_culprit(NULL);
+    if (culprit.receiver)
+        hold_for(parcel->event.id, culprit.receiver);
+}
+
 static void deliver(struct errand *errand, struct service *service)
 {
     struct parcel *parcel = CONTAINER_OF(errand, struct parcel, errand);
-    if (parcel->cost)
-        refund(parcel);
     if (service && !parcel->owner.handler && parcel->event.type == SKYNET_SOCKET_TYPE_CONNECT)
         follow_new_handler(parcel);
-
-    if (!service || parcel->event.type == RECEIPT)
-        free(parcel->event.bytes);
-    else if (parcel->owner.handler)
-        parcel->owner.handler(service, &parcel->event);
+    if (service && parcel->event.type != RECEIPT)
+        hand_over(service, parcel);
     else
-        hand_over_as_message(service, &parcel->event);
+        free(parcel->event.bytes);
+    if (parcel->cost)
+        refund(parcel->event.id, parcel->receiver_epoch, parcel->cost);
     free(parcel);
 }
 

@@ -13,8 +13,6 @@
 #include <unistd.h>
 
 #define UNTAKEN_MAX (256U << 10)
-/* What may be in a mailbox. A gate handles it in one go, while its other clients wait. */
-#define STREAM_WINDOW (64U << 10)
 /* Nothing holds a UDP peer back, so bursts get more room. */
 #define DATAGRAM_WINDOW (8U << 20)
 
@@ -33,8 +31,8 @@ bool socket_wants_input(const struct socket *socket)
     /* An abandoned connection is read so that its end is noticed, should nobody start it. */
     if (socket->paused || !(socket->started || (socket->abandoned && socket->kind == SOCKET_TCP)))
         return false;
-    if (is_kept(socket))
-        return socket->input.size < UNTAKEN_MAX;
+    if (is_kept(socket) && socket->input.size >= UNTAKEN_MAX)
+        return false;
     return socket->in_flight < (socket->kind == SOCKET_UDP ? DATAGRAM_WINDOW : STREAM_WINDOW);
 }
 

@@ -85,6 +85,9 @@ void socket_report_close(struct socket *socket);
 
 /* What a message weighs beside its bytes. */
 #define EVENT_COST 64
+/* A stream is not read while this much is charged to it. A gate handles as much in one go, while
+ * its other clients wait. */
+#define STREAM_WINDOW (64U << 10)
 
 /* ---- input.c */
 

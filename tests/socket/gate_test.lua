@@ -105,6 +105,55 @@ test.case("a client that floods a stuck agent is paused alone", function()
     test.eventually(function() return skynet.call(agent, "lua") == 100000 end)
 end)
 
+test.case("a gate of one's own is not paused for a client that floods a slow agent", function()
+    local agent = test.spawn(function()
+        skynet.dispatch("lua", function()
+            local until_ns = skynet.hpc() + 5e6
+            repeat until skynet.hpc() > until_ns
+        end)
+    end)
+    local function handle(fd, text)
+        if text == "ping" then
+            socket.write(fd, "pong")
+        else
+            skynet.send(agent, "lua", text)
+        end
+    end
+    test.service("own_gate", function()
+        local gateserver = require "snax.gateserver"
+        gateserver.start {
+            open = function(_, options) return options.port end,
+            connect = gateserver.openclient,
+            message = function(fd, ...) handle(fd, netpack.tostring(...)) end,
+        }
+    end)
+    local reading_gate = test.server {
+        open = function()
+            return (loopback.serve(function(id)
+                while true do handle(id, loopback.read_frame(id)) end
+            end))
+        end,
+    }
+    for _, gate in ipairs { skynet.newservice "own_gate", reading_gate } do
+        local port = skynet.call(gate, "lua", "open", { address = "127.0.0.1:0" })
+        socket.write(loopback.connect(port), frame(("x"):rep(30)):rep(500000))
+        test.eventually(function()
+            for _, report in ipairs(socket.netstat()) do
+                if report.address == gate and report.reading == false and report.read > 0 then
+                    return true
+                end
+            end
+        end)
+        -- A paused gate would wait 20 s for the agent to work through half of its crowd.
+        local client = loopback.connect(port)
+        for _ = 1, 20 do
+            socket.write(client, frame "ping")
+            local reply = test.async(socket.read, client, 4)
+            test.eventually(function() return reply.done end, "the gate answers", 10)
+        end
+    end
+end)
+
 test.case("maxclient is exact, and a place is free again after a close", function()
     local gate, port, next_event = open_gate { maxclient = 2 }
     loopback.connect(port)
