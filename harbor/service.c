@@ -171,8 +171,7 @@ static int start_harbor(struct service *service, const char *arguments, struct e
         return fail(err, "a node has one harbor service");
     if (sodium_init() < 0)
         return fail(err, "libsodium does not start");
-    if (harbor_settings_read(&start.settings, err) != 0)
-        return -1;
+    harbor_settings_read(&start.settings);
     if (start.settings.join.id != 0 || start.settings.join.durable) {
         sem_init(&store_closed, 0, 0);
         node_at_stop(STOP_MESH, leave);

@@ -2,7 +2,6 @@
 
 #include "node/config/config.h"
 #include "node/log/log.h"
-#include "node/socket/endpoint.h"
 
 #include <stdio.h>
 
@@ -15,12 +14,32 @@ static uint32_t harbor_id(void)
 /* A lone node leaves these keys to the program. */
 static int check_address(const char *value, struct error *err)
 {
-    struct endpoint endpoint;
+    double port;
     if (harbor_id() == 0)
         return 0;
-    if (endpoint_parse(&endpoint, value, err) != 0)
+    if (config_parse_address(value, &port, err) != 0)
         return -1;
-    return endpoint.port == 0 ? fail(err, "other nodes cannot dial port 0") : 0;
+    return port == 0 ? fail(err, "other nodes cannot dial port 0") : 0;
+}
+
+static int check_no_address(struct error *err)
+{
+    if (harbor_id() == 0)
+        return 0;
+    return fail(err, "harbor is %s, so the config needs address, such as \"10.0.0.5:2526\"",
+                config_text("harbor"));
+}
+
+static int check_no_master(struct error *err)
+{
+    /* A missing address is reported first, and alone. */
+    if (harbor_id() == 0 || !config_text("address") || config_text("standalone") ||
+        config_text("directory"))
+        return 0;
+    return fail(err,
+                "harbor is %s, so the config needs master, the address at which the "
+                "standalone node listens, or else directory",
+                config_text("harbor"));
 }
 
 static int check_datacenter(const char *value, struct error *err)
@@ -31,11 +50,11 @@ static int check_datacenter(const char *value, struct error *err)
 }
 
 const struct config_key harbor_config_keys[] = {
-    {"address", CONFIG_TEXT, .check = check_address,
+    {"address", CONFIG_TEXT, .check = check_address, .check_unset = check_no_address,
      .help = "Where this node listens for the other nodes of its mesh: \"host:port\"."},
     {"advertise", CONFIG_TEXT, .check = check_address,
      .help = "The address that other nodes dial, when it differs from `address`."},
-    {"master", CONFIG_TEXT, .check = check_address,
+    {"master", CONFIG_TEXT, .check = check_address, .check_unset = check_no_master,
      .help = "Where to reach the node that holds the directory: \"host:port\"."},
     {"standalone", CONFIG_TEXT, .check = check_address,
      .help = "Makes this node hold the directory, and listen for the others at \"host:port\"."},
@@ -52,13 +71,10 @@ static bool is_wildcard(const char *address)
     return strncmp(address, "0.0.0.0:", 8) == 0 || strncmp(address, "[::]:", 5) == 0;
 }
 
-static int read_mesh(struct harbor_settings *settings, struct error *err)
+static void read_mesh(struct harbor_settings *settings)
 {
-    const char *harbor = config_text("harbor"), *advertise = config_text("advertise");
+    const char *advertise = config_text("advertise");
     settings->address = config_text("address");
-    if (!settings->address)
-        return fail(err, "harbor is %s, so the config needs address, such as \"10.0.0.5:2526\"",
-                    harbor);
     if (!advertise && is_wildcard(settings->address))
         log_warning(NULL,
                     "address is \"%s\", which nodes on other machines cannot dial; "
@@ -68,19 +84,13 @@ static int read_mesh(struct harbor_settings *settings, struct error *err)
              advertise ? advertise : settings->address);
 
     if ((settings->etcd = config_text("directory")))
-        return 0;
+        return;
     settings->standalone = config_text("standalone");
     settings->master = config_text("master");
     settings->holds_directory = settings->standalone != NULL;
-    if (!settings->standalone && !settings->master)
-        return fail(err,
-                    "harbor is %s, so the config needs master, the address at which the "
-                    "standalone node listens, or else directory",
-                    harbor);
-    return 0;
 }
 
-int harbor_settings_read(struct harbor_settings *settings, struct error *err)
+void harbor_settings_read(struct harbor_settings *settings)
 {
     const char *datacenter = config_text("datacenter"), *datadir = config_text("datadir");
     *settings = (struct harbor_settings){.join.id = harbor_id()};
@@ -91,7 +101,7 @@ int harbor_settings_read(struct harbor_settings *settings, struct error *err)
         snprintf(settings->datadir, sizeof settings->datadir, ".skyharbor/%s",
                  config_text("harbor"));
     if (settings->join.id != 0)
-        return read_mesh(settings, err);
-    settings->holds_directory = settings->join.durable;
-    return 0;
+        read_mesh(settings);
+    else
+        settings->holds_directory = settings->join.durable;
 }

@@ -17,6 +17,6 @@ struct harbor_settings {
 };
 
 /* Any thread. */
-int harbor_settings_read(struct harbor_settings *settings, struct error *err);
+void harbor_settings_read(struct harbor_settings *settings);
 
 #endif

@@ -13,7 +13,8 @@ local function menu(prices)
 end
 
 skynet.start(function()
-    -- The query waits for the office's first list, and its table follows every later one.
+    datacenter.wait("shop", "open")
+    -- This table follows every later version.
     local prices, shown = sharedata.query "prices", nil
     local function show_prices()
         if menu(prices) ~= shown then
@@ -24,7 +25,7 @@ skynet.start(function()
     end
     show_prices()
 
-    datacenter.watch(function()
-        skynet.error(("discount: %d%%"):format(datacenter.get("shop", "discount") or 0))
+    datacenter.watch(function(discount)
+        skynet.error(("discount: %d%%"):format(discount or 0))
     end, "shop", "discount")
 end)

@@ -21,6 +21,7 @@ end
 skynet.start(function()
     skynet.newservice "bank"
     publish_if_edited()
+    datacenter.set("shop", "open", true)
     skynet.newservice "notice_board"
     skynet.error(("edit %s to change the prices everywhere; Ctrl-C stops all"):format(price_list))
 

@@ -27,6 +27,8 @@ struct config_key {
     /* Optional. Runs after loading, for a key that has a value, so it may read other keys. */
     int (*check)(const char *value, struct error *err);
     const char *help; /* one line */
+    /* Optional. As `check`, for a key that has no value: fails when other keys make it needed. */
+    int (*check_unset)(struct error *err);
 };
 
 /* NULL when the key has neither a value nor a default. */
@@ -48,6 +50,9 @@ void config_default(const char *name, const char *value);
 
 /* The config file's folder, with no slash at its end; "." when there is no file. */
 const char *config_folder(void);
+
+/* For a `check` of text that is an address only sometimes. Gives the port. */
+int config_parse_address(const char *text, double *port, struct error *err);
 
 /* The declaration of a key, or NULL for a program's own. */
 const struct config_key *config_find_key(const char *name);

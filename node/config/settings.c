@@ -24,6 +24,7 @@ enum {
 struct reading {
     struct settings *settings;
     struct settings_reporter *reporter;
+    const char *path;
     int errors;
 };
 
@@ -170,7 +171,9 @@ static void report_value(struct reading *reading, const struct config_key *key,
                          const struct setting *setting, const char *advice)
 {
     const char *value = setting->value;
-    const char *quote = *value && !value[strspn(value, "-.0123456789")] ? "" : "\"";
+    char *number_end;
+    strtod(value, &number_end);
+    const char *quote = *value && !*number_end ? "" : "\"";
     size_t name_size = strlen(key->name);
     if (strncmp(advice, key->name, name_size) == 0 && advice[name_size] == ' ')
         report(reading, true, "%s: %s", setting->origin, advice);
@@ -187,7 +190,7 @@ static void check_kind(struct reading *reading, const struct config_key *key,
 {
     double number;
     struct error err;
-    if (config_parse_value(key, setting->value, &number, &err) < 0)
+    if (setting && config_parse_value(key, setting->value, &number, &err) < 0)
         report_value(reading, key, setting, err.text);
 }
 
@@ -195,19 +198,10 @@ static void check_meaning(struct reading *reading, const struct config_key *key,
                           const struct setting *setting)
 {
     struct error err;
-    if (key->check && key->check(setting->value, &err) < 0)
+    if (setting && key->check && key->check(setting->value, &err) < 0)
         report_value(reading, key, setting, err.text);
-}
-
-static void check_each(struct reading *reading,
-                       void (*check)(struct reading *reading, const struct config_key *key,
-                                     const struct setting *setting))
-{
-    CONFIG_EACH_KEY (key) {
-        const struct setting *setting = settings_find(reading->settings, key->name);
-        if (setting)
-            check(reading, key, setting);
-    }
+    if (!setting && key->check_unset && key->check_unset(&err) < 0)
+        report(reading, true, "%s: %s", reading->path ? reading->path : COMMAND_LINE, err.text);
 }
 
 /* The runtime's key that a program's key was probably meant to be, or NULL. */
@@ -245,13 +239,15 @@ int settings_read(struct settings *settings, const char *path, const char *const
     const char *slash = path ? strrchr(path, '/') : NULL;
     settings->folder = slash ? must_copy(path, (size_t)(slash - path)) : must_strdup(".");
 
-    struct reading reading = {.settings = settings, .reporter = reporter};
+    struct reading reading = {.settings = settings, .reporter = reporter, .path = path};
     read_all(&reading, path, overrides);
-    check_each(&reading, check_kind);
+    CONFIG_EACH_KEY (key)
+        check_kind(&reading, key, settings_find(settings, key->name));
     /* A key's own check may read other keys, so it needs them all to be of their kind. */
     if (reading.errors == 0) {
         config_preview(settings);
-        check_each(&reading, check_meaning);
+        CONFIG_EACH_KEY (key)
+            check_meaning(&reading, key, settings_find(settings, key->name));
         config_preview(NULL);
     }
     warn_of_near_misses(&reading);

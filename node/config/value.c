@@ -67,7 +67,7 @@ static int parse_boolean(const char *text, double *number, struct error *err)
     return fail(err, "it must be true or false");
 }
 
-static int parse_address(const char *text, double *port, struct error *err)
+int config_parse_address(const char *text, double *port, struct error *err)
 {
     struct endpoint endpoint;
     bool blank = !*text || strpbrk(text, " \t\r\n");
@@ -92,7 +92,7 @@ int config_parse_value(const struct config_key *key, const char *text, double *n
     case CONFIG_BOOLEAN:
         return parse_boolean(text, number, err);
     case CONFIG_ADDRESS:
-        return parse_address(text, number, err);
+        return config_parse_address(text, number, err);
     default:
         return parse_number(key, text, number, err);
     }

@@ -76,8 +76,10 @@ test.case("each mistake is one line with its place and its fix", function()
         ["logger_keep = 0"] = "logger_keep is 0; it must be a whole number from 1 to 1000",
         ['logger_rotate = "9 apples"'] = 'is "9 apples"; it must be a size in bytes',
         ['logger_level = "a\\nb"'] = 'logger_level is "a?b"; it must be "debug"',
-        ['master = "10.0.0.5"'] = 'it has no port; write it as "10.0.0.5:7400"',
-        ["master = 2013"] = 'it has no host; write it as "127.0.0.1:2013"',
+        ['harbor = 1 address = "a:1" master = "10.0.0.5"'] =
+            'master is "10.0.0.5"; it has no port; write it as "10.0.0.5:7400"',
+        ['harbor = 1 address = "a:1" master = 2013'] = 'no host; write it as "127.0.0.1:2013"',
+        ["harbor = 2"] = "a.conf: harbor is 2, so the config needs address",
         ["flag = True"] = "a.conf:1: True means nothing; write true and false in lower case",
         ["\na\u{a0}= 1"] = "a.conf:2: outside strings and comments, only plain ASCII will do",
         ["list = {}"] = "a.conf:1: list is a table, but a value is a string",

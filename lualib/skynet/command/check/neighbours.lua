@@ -22,7 +22,7 @@ end
 
 --- A node's address says which machine it is for. Without one, it is taken to be for this one.
 local function machine_of(config)
-    local host = mesh_of(config) and split(config.values.address)
+    local host = mesh_of(config) and split(config.values.advertise or config.values.address)
     local is_this = not host or ANY_HOST[host] or host:find "^127%." or host == "[::1]"
     return is_this and LOOPBACK or host
 end
