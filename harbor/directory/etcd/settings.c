@@ -38,6 +38,8 @@ int etcd_location_parse(struct etcd_location *location, const char *text, struct
         return fail(err, "it has an '@'; a login goes in etcd_user and etcd_password");
 
     const char *rest = strchr(text, '/') + 1;
+    if (strstr(rest, "://"))
+        return fail(err, "write the scheme once, before the first member");
     do {
         size_t size = strcspn(++rest, ",/");
         if (add_member(location, rest, size, err) < 0)

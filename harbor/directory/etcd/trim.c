@@ -8,7 +8,7 @@
 #define PIECE_OVERHEAD_BYTES 1024
 #define MIN_EPOCH_BYTES ((int64_t)1 << 20)
 /* The least history that is kept, for nodes that are loading and for etcd's other users. */
-#define HISTORY_BYTES ((int64_t)16 << 20)
+#define HISTORY_BYTES ((int64_t)8 << 20)
 
 static struct etcd_store *store_of(struct etcd_call *call)
 {
