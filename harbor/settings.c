@@ -32,9 +32,7 @@ static int check_no_address(struct error *err)
 
 static int check_no_master(struct error *err)
 {
-    /* A missing address is reported first, and alone. */
-    if (harbor_id() == 0 || !config_text("address") || config_text("standalone") ||
-        config_text("directory"))
+    if (harbor_id() == 0 || config_text("standalone") || config_text("directory"))
         return 0;
     return fail(err,
                 "harbor is %s, so the config needs master, the address at which the "

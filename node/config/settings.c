@@ -200,7 +200,14 @@ static void check_meaning(struct reading *reading, const struct config_key *key,
     struct error err;
     if (setting && key->check && key->check(setting->value, &err) < 0)
         report_value(reading, key, setting, err.text);
-    if (!setting && key->check_unset && key->check_unset(&err) < 0)
+}
+
+/* Says nothing after an error, which may be the very reason that the key seems to be needed. */
+static void check_need(struct reading *reading, const struct config_key *key)
+{
+    struct error err;
+    if (reading->errors == 0 && key->check_unset && !settings_find(reading->settings, key->name) &&
+        key->check_unset(&err) < 0)
         report(reading, true, "%s: %s", reading->path ? reading->path : COMMAND_LINE, err.text);
 }
 
@@ -248,6 +255,8 @@ int settings_read(struct settings *settings, const char *path, const char *const
         config_preview(settings);
         CONFIG_EACH_KEY (key)
             check_meaning(&reading, key, settings_find(settings, key->name));
+        CONFIG_EACH_KEY (key)
+            check_need(&reading, key);
         config_preview(NULL);
     }
     warn_of_near_misses(&reading);
