@@ -67,6 +67,11 @@ function snax.interface(name)
     return interfaces[name]
 end
 
+---@async
+local function post(...)
+    skynet.send(...)
+end
+
 --- A table with a function for each method of a group, made at its first use.
 ---@param interface snax.Interface
 ---@param group "accept"|"response"
@@ -99,7 +104,7 @@ function snax.bind(handle, name)
         or setmetatable({
             handle = handle,
             type = name,
-            post = stubs(interface, "accept", handle, skynet.send),
+            post = stubs(interface, "accept", handle, post),
             req = stubs(interface, "response", handle, skynet.call),
         }, Service)
     bound[handle] = service

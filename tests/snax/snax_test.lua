@@ -6,7 +6,7 @@ test.case("a service runs init, accept, response and exit", function()
     local notes = {}
     local witness = test.mock(".witness", { note = function(...) notes[#notes + 1] = { ... } end })
     local counter = snax.newservice("counter", 10, witness)
-    counter.post.add(5)
+    test.eq({ counter.post.add(5) }, {})
     test.eq(table.pack(counter.req.get(nil, "x")), { 15, nil, "x", n = 3 })
     test.eq({ counter.req.name() }, { "counter", counter.handle })
     test.ok(snax.bind(counter.handle, "counter") == counter)
