@@ -1,0 +1,6 @@
+local skynet = require "skynet"
+require "skynet.manager"
+
+skynet.start(function()
+    skynet.register "PRIZE"
+end)
