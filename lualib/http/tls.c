@@ -274,8 +274,13 @@ static int handshake(lua_State *L)
     if (!verifies || SSL_get_verify_result(ssl) == X509_V_OK)
         return raise_openssl(L, "TLS handshake failed");
     ERR_clear_error();
-    return luaL_error(L, "TLS certificate verify failed: %s (tls_ca_file adds a trusted issuer)",
-                      X509_verify_cert_error_string(SSL_get_verify_result(ssl)));
+    long verdict = SSL_get_verify_result(ssl);
+    bool unknown_issuer = verdict == X509_V_ERR_UNABLE_TO_GET_ISSUER_CERT_LOCALLY ||
+                          verdict == X509_V_ERR_DEPTH_ZERO_SELF_SIGNED_CERT ||
+                          verdict == X509_V_ERR_SELF_SIGNED_CERT_IN_CHAIN;
+    return luaL_error(L, "TLS certificate verify failed: %s%s",
+                      X509_verify_cert_error_string(verdict),
+                      unknown_issuer ? "; tls_ca_file adds an issuer to trust" : "");
 }
 
 /* Also returns true once the peer has said that it will send no more. */
