@@ -28,7 +28,7 @@ static void log_wait(const struct cluster_node *node)
 
 void addresses_start(struct cluster_node *node)
 {
-    uv_timer_init(loop_uv(), &node->doubt_timer);
+    uv_timer_init(loop_uv(), &node->probe_timer);
     node->started = true;
     for (size_t i = 0; i < node->peer_count; i++) {
         if (node->peers[i]->address)
@@ -89,16 +89,12 @@ static void replace_peers(struct cluster_node *node, struct peer **peers, size_t
     pthread_mutex_lock(&node->lock);
     node->peers = peers;
     node->peer_count = count;
+    pthread_mutex_unlock(&node->lock);
+
     for (size_t i = 0; i < old_count; i++) {
         if (contains(peers, count, old[i]))
             continue;
-        if (link_state(old[i]->link) == LINK_WAITING)
-            cluster_node_hand_over(old[i], peers[0]);
-        old[left_out++] = old[i];
-    }
-    pthread_mutex_unlock(&node->lock);
-
-    for (size_t i = 0; i < left_out; i++) {
+        left_out++;
         if (peer_is_up(old[i]))
             list_append(&node->retired, &old[i]->retirement);
         else

@@ -5,6 +5,7 @@
 #include "cluster/peer.h"
 #include "cluster/registry.h"
 #include "node/log/log.h"
+#include "node/node.h"
 
 static pthread_mutex_t start_lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_bool started;
@@ -43,6 +44,7 @@ static int start_once(struct error *err)
     if (status == 0) {
         loop_call(init_on_loop, hub);
         cluster_reload(&listing);
+        node_at_stop(STOP_SOCKETS, lane_flush);
         atomic_store(&started, true);
     }
     listing_free(&listing);

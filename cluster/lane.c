@@ -1,9 +1,11 @@
 #include "cluster/lane.h"
 
+#include "node/base/clock.h"
 #include "node/log/log.h"
 #include "node/service/pressure.h"
 
 #include <pthread.h>
+#include <uv.h>
 
 /* Above the first a sender is paused. One that cannot stop is refused at the second. */
 #define HELD_BYTES_CROWDED ((size_t)256 << 10)
@@ -131,6 +133,14 @@ void lane_note_waiting(struct lane *lane, uint32_t source)
     pthread_mutex_unlock(&lock);
 }
 
+void lane_forget_waiting(struct lane *lane)
+{
+    pthread_mutex_lock(&lock);
+    map_free(&lane->waiting);
+    relink(lane);
+    pthread_mutex_unlock(&lock);
+}
+
 void lane_report_late(const struct message *header, enum send_result result)
 {
     if (result == SEND_OK || result == SEND_CROWDED)
@@ -166,16 +176,20 @@ static void drain(struct queue *queue)
     close_queue(queue);
 }
 
-void lane_update(struct lane *lane, bool in_doubt, bool has_waiting)
+void lane_set_doubt(struct lane *lane, bool in_doubt)
 {
     pthread_mutex_lock(&lock);
     lane->in_doubt = in_doubt;
-    if (!has_waiting)
-        map_free(&lane->waiting);
     relink(lane);
     LIST_EACH (link, &queues)
         drain(CONTAINER_OF(link, struct queue, link));
     pthread_mutex_unlock(&lock);
+}
+
+void lane_flush(uint64_t deadline_ns)
+{
+    while (atomic_load(&any_doubt) && clock_now_ns() < deadline_ns)
+        uv_sleep(1);
 }
 
 static void drop_replies(struct queue *queue, const struct lane *lane)

@@ -29,14 +29,18 @@ void lane_init(struct lane *lane, lane_transmit *transmit, bool in_doubt);
 /* Any thread. Transmits now or later. */
 lane_transmit lane_send;
 
-/* From `transmit`, also under the owner's lock: this source's message waits for a dial. */
+/* Also under the owner's lock: this source has a message that waits for a dial, or none has. */
 void lane_note_waiting(struct lane *lane, uint32_t source);
+void lane_forget_waiting(struct lane *lane);
 
 /* Reports a refusal of a message, with this header, whose sender was told that it was sent. */
 void lane_report_late(const struct message *header, enum send_result result);
 
-/* On the loop, outside any lock that `transmit` takes. */
-void lane_update(struct lane *lane, bool in_doubt, bool has_waiting);
+/* On the loop, outside any lock that `transmit` takes. Transmits all that need be held no more. */
+void lane_set_doubt(struct lane *lane, bool in_doubt);
+
+/* Blocks until no message is held or waits for a dial that is in doubt, or until the deadline. */
+void lane_flush(uint64_t deadline_ns);
 
 /* On the loop, once no other thread can reach a lane that carries only replies. */
 void lane_close(struct lane *lane);

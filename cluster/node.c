@@ -12,24 +12,21 @@ static struct map by_name;
 static _Atomic(struct cluster_node *) newest;
 static atomic_size_t unlisted_count;
 
-/* Under the node's lock. Each sender has a favourite among several addresses and keeps to it
- * while that lives, so that its messages meet one service, in order. */
+/* Under the node's lock. NULL means that the message has to wait. Each sender has a favourite among
+ * several addresses and keeps to it while that lives, so that its messages meet one service. */
 static const struct peer *choose_peer(const struct cluster_node *node, uint32_t source)
 {
-    if (LIKELY(node->peer_count == 1))
-        return node->peers[0];
-
-    size_t favourite = (source * UINT64_C(0x9e3779b97f4a7c15) >> 32) % node->peer_count;
-    const struct peer *waiting = NULL;
-    for (size_t i = 0; i < node->peer_count; i++) {
-        const struct peer *peer = node->peers[(favourite + i) % node->peer_count];
+    size_t count = node->peer_count;
+    size_t favourite = count == 1 ? 0 : (source * UINT64_C(0x9e3779b97f4a7c15) >> 32) % count;
+    bool may_come_up = false;
+    for (size_t i = favourite; i < favourite + count; i++) {
+        const struct peer *peer = node->peers[i < count ? i : i - count];
         enum link_state state = peer_state(peer);
-        if (state == LINK_UP || (state == LINK_WAITING && atomic_load(&peer->untried)))
+        if (LIKELY(state == LINK_UP))
             return peer;
-        if (state == LINK_WAITING && !waiting)
-            waiting = peer;
+        may_come_up |= state == LINK_WAITING;
     }
-    return waiting ? waiting : node->peers[favourite];
+    return may_come_up ? NULL : node->peers[favourite];
 }
 
 static uint32_t find_here(const struct address *to)
@@ -54,35 +51,52 @@ static enum send_result send_here(struct service *sender, const struct address *
     return result;
 }
 
-static void take_here(const struct address *to, struct message *message)
-{
-    struct message header = *message;
-    lane_report_late(&header, send_here(NULL, to, message));
-}
-
-void cluster_node_hand_over(const struct peer *from, const struct peer *to)
-{
-    if (to->local)
-        link_take_waiting(from->link, take_here);
-    else
-        link_hand_over(from->link, to->link);
-}
-
 static enum send_result transmit(struct lane *lane, struct service *sender,
                                  const struct address *to, struct message *message)
 {
     struct cluster_node *node = CONTAINER_OF(lane, struct cluster_node, lane);
     pthread_mutex_lock(&node->lock);
-    const struct peer *peer = choose_peer(node, message->source);
-    if (UNLIKELY(peer->local)) {
+    const struct peer *peer = node->lobby_in_use ? NULL : choose_peer(node, message->source);
+    if (UNLIKELY(!peer)) {
+        node->lobby_in_use = true;
+        lane_note_waiting(lane, message->source);
+    } else if (UNLIKELY(peer->local)) {
         pthread_mutex_unlock(&node->lock);
         return send_here(sender, to, message);
     }
-    if (UNLIKELY(link_state(peer->link) == LINK_WAITING))
-        lane_note_waiting(lane, message->source);
-    enum send_result result = link_send(peer->link, sender, to, message);
+    enum send_result result = link_send(peer ? peer->link : node->lobby, sender, to, message);
     pthread_mutex_unlock(&node->lock);
     return result;
+}
+
+/* Under the node's lock. Favourites are settled once each address has had its first dial. */
+static bool must_keep_waiting(const struct cluster_node *node)
+{
+    for (size_t i = 0; i < node->peer_count; i++) {
+        if (node->peers[i]->untried && peer_state(node->peers[i]) == LINK_WAITING)
+            return true;
+    }
+    return !choose_peer(node, 0);
+}
+
+static struct cluster_node *releasing; /* the loop's */
+
+static void leave_lobby(const struct address *to, struct message *message)
+{
+    struct message header = *message;
+    lane_report_late(&header, transmit(&releasing->lane, NULL, to, message));
+}
+
+void cluster_node_release(struct cluster_node *node)
+{
+    pthread_mutex_lock(&node->lock);
+    if (node->lobby_in_use && !must_keep_waiting(node)) {
+        node->lobby_in_use = false;
+        releasing = node;
+        link_take_waiting(node->lobby, leave_lobby);
+        lane_forget_waiting(&node->lane);
+    }
+    pthread_mutex_unlock(&node->lock);
 }
 
 static enum send_result send_to_node(struct outlet *outlet, struct service *sender,
@@ -96,10 +110,8 @@ static enum send_result send_to_node(struct outlet *outlet, struct service *send
 static void forget_call(struct outlet *outlet, const struct address *to, uint32_t caller,
                         int32_t session)
 {
-    struct cluster_node *node = CONTAINER_OF(outlet, struct cluster_node, outlet);
-    pthread_mutex_lock(&node->lock);
-    link_forget(peer_group(), choose_peer(node, caller)->link, caller, session);
-    pthread_mutex_unlock(&node->lock);
+    const struct cluster_node *node = CONTAINER_OF(outlet, struct cluster_node, outlet);
+    link_forget(peer_group(), node->lobby, caller, session);
 }
 
 static void describe_target(struct outlet *outlet, const struct address *to, char *text,
@@ -133,6 +145,9 @@ static struct cluster_node *add_node(const char *name, size_t size)
     node->first_use.run = start;
     node->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     list_init(&node->retired);
+    char *label = must_format("node %s", name);
+    node->lobby = link_open(peer_group(), label, NULL);
+    free(label);
     node->peers = (struct peer **)must_alloc(sizeof *node->peers);
     node->peers[node->peer_count++] = peer_new(node, NULL);
 

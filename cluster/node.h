@@ -10,6 +10,7 @@
 /* Names that were used and are in no listing. */
 #define CLUSTER_UNLISTED_MAX 10000
 
+struct link;
 struct peer;
 
 struct cluster_node {
@@ -20,17 +21,22 @@ struct cluster_node {
     atomic_bool in_use;         /* so its addresses are dialled */
     struct loop_job first_use;
 
-    /* Held while a message enters a link, so that none is left in one that has been replaced. The
-     * loop writes these, and reads them without the lock. It is recursive, since a message that is
-     * handed over to this node itself may be for a proxy. */
+    /* All messages that wait for the name wait in this link, which is never dialled, and a peer's
+     * link gets a message only once it is up or down. So none can pass another that waits. */
+    struct link *lobby;
+
+    /* Held while a message enters a link. It is recursive, since a message that leaves the lobby
+     * for this node itself may be for a proxy. */
     pthread_mutex_t lock;
-    struct peer **peers; /* one for each address, or one with none */
+    bool lobby_in_use;
+    /* One for each address, or one with none. The loop writes these, and reads them unlocked. */
+    struct peer **peers;
     size_t peer_count;
 
     /* The loop's. */
     bool listed, started, up;
     struct list retired; /* of peers that it was moved from, while their sessions last */
-    uv_timer_t doubt_timer;
+    uv_timer_t probe_timer;
 };
 
 /* Finds a name, or makes it as an unlisted one. `name` is terminated. Fails for a bad name, and
@@ -46,8 +52,8 @@ struct cluster_node *cluster_node_newest(void);
 /* Has its addresses dialled from now on. */
 void cluster_node_use(struct cluster_node *node);
 
-/* On the loop, under the name's lock. Moves the messages that wait in `from`, in order. */
-void cluster_node_hand_over(const struct peer *from, const struct peer *to);
+/* On the loop. Sends on what waits in the lobby, if the peers allow it. */
+void cluster_node_release(struct cluster_node *node);
 
 /* On the loop. Watchers hear when `up` changes. */
 void cluster_node_set_listed(struct cluster_node *node);

@@ -5,12 +5,14 @@
 #include "cluster/node.h"
 #include "cluster/registry.h"
 #include "node/base/buffer.h"
+#include "node/base/clock.h"
 #include "node/node.h"
 
 #include <stdio.h>
 
-/* How long a dial that gets no answer keeps a lane in doubt, and a sender at its favourite. */
-#define DOUBT_MS 500
+/* How long a dial that gets no answer keeps a lane in doubt, or a name's other addresses unused. */
+#define PROBE_NS (500 * NS_PER_MS)
+#define PROBE_CHECK_MS 25
 
 static struct link_group *group;
 static struct list sessions = LIST_INITIALIZER(sessions);
@@ -44,7 +46,7 @@ struct peer *peer_new(struct cluster_node *node, const char *address)
     free(label);
     peer->node = node;
     peer->address = address ? must_strdup(address) : NULL;
-    atomic_init(&peer->untried, true);
+    peer->untried = true;
     return peer;
 }
 
@@ -56,70 +58,63 @@ void peer_close(struct peer *peer, const char *cause)
     free(peer);
 }
 
-/* ---- What a name's peers add up to */
-
-/* One that can take messages, on another node if there is a choice; or NULL. */
-static const struct peer *find_live(const struct cluster_node *node)
-{
-    const struct peer *local = NULL;
-    for (size_t i = 0; i < node->peer_count; i++) {
-        if (peer_is_up(node->peers[i]))
-            return node->peers[i];
-        if (node->peers[i]->local)
-            local = node->peers[i];
-    }
-    return local;
-}
+/* ---- Dials, and what a name's peers add up to */
 
 void peer_review(struct cluster_node *node, const char *cause)
 {
-    const struct peer *live = find_live(node);
-    bool in_doubt = false, has_waiting = false;
-    pthread_mutex_lock(&node->lock);
+    bool up = false, in_doubt = false;
     for (size_t i = 0; i < node->peer_count; i++) {
         const struct peer *peer = node->peers[i];
-        if (peer_state(peer) != LINK_WAITING)
-            continue;
-        if (live && !atomic_load(&peer->untried))
-            cluster_node_hand_over(peer, live);
-        has_waiting = true;
-        in_doubt |= peer->probing;
+        up |= peer_is_up(peer);
+        in_doubt |= peer->probing_until_ns != 0 && peer_state(peer) == LINK_WAITING;
     }
-    pthread_mutex_unlock(&node->lock);
-    lane_update(&node->lane, in_doubt, has_waiting);
-    cluster_node_set_up(node, live && !live->local, cause);
+    cluster_node_release(node);
+    lane_set_doubt(&node->lane, in_doubt);
+    cluster_node_set_up(node, up, cause);
 }
 
 static void end_probe(struct peer *peer)
 {
-    peer->probing = false;
-    atomic_store(&peer->untried, false);
+    peer->probing_until_ns = 0;
+    peer->untried = false;
 }
 
 static void fail_probe(struct peer *peer, const char *cause)
 {
-    bool was_first = atomic_load(&peer->untried);
+    bool was_first = peer->untried;
     end_probe(peer);
-    peer_review(peer->node, cause);
     if (was_first && map_get_text(&dead_addresses, peer->address, strlen(peer->address)))
         link_fail(peer->link, cause);
+    peer_review(peer->node, cause);
 }
 
-static void end_doubt(uv_timer_t *timer)
+/* Also notices a retry that has run out, for which the link has no event. */
+static void check_probes(uv_timer_t *timer)
 {
-    struct cluster_node *node = CONTAINER_OF(timer, struct cluster_node, doubt_timer);
+    struct cluster_node *node = CONTAINER_OF(timer, struct cluster_node, probe_timer);
+    uint64_t now_ns = clock_now_ns();
+    bool any = false;
     for (size_t i = 0; i < node->peer_count; i++) {
-        if (node->peers[i]->probing)
-            fail_probe(node->peers[i], "it does not answer");
+        struct peer *peer = node->peers[i];
+        if (peer->probing_until_ns == 0)
+            continue;
+        if (now_ns >= peer->probing_until_ns || peer_state(peer) != LINK_WAITING)
+            fail_probe(peer, "it does not answer");
+        else
+            any = true;
     }
+    if (!any)
+        uv_timer_stop(timer);
 }
 
 /* Before a link begins to wait for a dial, so that no sender finds it waiting and not in doubt. */
 static void begin_probe(struct peer *peer)
 {
-    peer->probing = true;
-    lane_update(&peer->node->lane, true, true);
-    uv_timer_start(&peer->node->doubt_timer, end_doubt, DOUBT_MS, 0);
+    peer->probing_until_ns = clock_now_ns() + PROBE_NS;
+    lane_set_doubt(&peer->node->lane, true);
+    uv_timer_t *timer = &peer->node->probe_timer;
+    if (!uv_is_active((uv_handle_t *)timer))
+        uv_timer_start(timer, check_probes, PROBE_CHECK_MS, PROBE_CHECK_MS);
 }
 
 void peer_dial(struct peer *peer)
@@ -132,8 +127,12 @@ void peer_retry(struct peer *peer)
 {
     if (!peer->address || peer_state(peer) == LINK_UP)
         return;
+    /* What has waited out one retry does not wait for the next. */
+    cluster_node_release(peer->node);
     begin_probe(peer);
+    pthread_mutex_lock(&peer->node->lock);
     link_retry(peer->link);
+    pthread_mutex_unlock(&peer->node->lock);
 }
 
 static void retry_node(const struct cluster_node *node)
@@ -184,7 +183,6 @@ static int on_approve(void *context, struct link *link, const struct link_hello 
         return 0;
     pthread_mutex_lock(&peer->node->lock);
     peer->local = true;
-    cluster_node_hand_over(peer, peer);
     pthread_mutex_unlock(&peer->node->lock);
     end_probe(peer);
     link_dial(link, NULL);
@@ -214,6 +212,8 @@ static void on_up(void *context, struct link *link, const struct link_hello *hel
 static void on_down(void *context, struct link *link, const char *cause)
 {
     struct peer *peer = link_user(link);
+    if (!peer) /* a lobby, as the node stops */
+        return;
     list_remove(&peer->session);
     end_probe(peer);
     if (peer->caller)
@@ -231,7 +231,7 @@ static void on_down(void *context, struct link *link, const char *cause)
 static void on_refused(void *context, struct link *link, enum link_refusal why, const char *cause)
 {
     struct peer *peer = link_user(link);
-    if (peer->probing)
+    if (peer->probing_until_ns != 0)
         fail_probe(peer, cause);
 }
 

@@ -13,9 +13,10 @@ struct peer {
     struct cluster_node *node; /* NULL for one that dialled in */
     char *address;             /* NULL for that too, and for a name that has none */
 
-    atomic_bool untried; /* its first dial has not ended; senders read this */
-    bool local;          /* the address is this node's own; under the name's lock */
-    bool probing;        /* a dial is under way that may be about to succeed */
+    bool local;   /* the address is this node's own; changed under the name's lock */
+    bool untried; /* its first dial has not ended */
+    /* Until then, a dial is under way that may be about to succeed; or 0. */
+    uint64_t probing_until_ns;
     struct caller *caller;
     struct list session;    /* linked while it is up */
     struct list retirement; /* linked once its name has moved on */

@@ -64,7 +64,10 @@ static void write_node(struct buffer *out, const struct cluster_node *node)
         best = state == LINK_DOWN ? best : state;
     }
     writer_text(out, node->name);
-    writer_map(out, 2);
+    struct link_stats lobby;
+    link_read_stats(node->lobby, &lobby);
+    writer_map(out, 3);
+    write_count(out, "waiting_bytes", lobby.backlog_bytes);
     write_text(out, "state", state_of(node, best));
     writer_text(out, "links");
     writer_array(out, node->peer_count);

@@ -98,3 +98,16 @@ test.case("sends to an unlisted name arrive in order once it is listed", functio
     for i = 501, 1000 do cluster.send("later", "@probe", "step", i) end
     test.eq(cluster.call("later", "@probe", "steps"), { last = 1000, disorder = 0 })
 end)
+
+test.case("a node that stops right after its first sends still delivers them", function()
+    local _, _, address = probe.node "db"
+    local client = test.node()
+    client:async(function()
+        cluster.reload { db = address }
+        for i = 1, 100 do cluster.send("db", "@probe", "step", i) end
+        require "skynet.manager"
+        skynet.abort()
+    end)
+    client:wait()
+    test.eventually(function() return cluster.call("db", "@probe", "steps").last == 100 end)
+end)

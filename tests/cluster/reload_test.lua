@@ -12,7 +12,7 @@ test.case("a call to an unlisted node waits for a reload, unless __nowaiting is 
     test.logged "to list node stroe; the nearest listed name is store"
     local waiting = cluster.nodes().stroe
     test.eq(waiting.state, "unlisted")
-    test.ok(waiting.links[1].backlog_bytes > 0)
+    test.ok(waiting.waiting_bytes > 0)
 
     cluster.reload { later = address }
     test.eq(later:join(), handle)

@@ -13,7 +13,7 @@ local core = {}
 ---@field state skynet.cluster.State
 ---@field connected boolean false while a link that is up replaces its connection
 ---@field round_trip_ms number
----@field backlog_bytes integer waiting, queued or not yet acknowledged
+---@field backlog_bytes integer queued or not yet acknowledged
 ---@field bytes_sent integer
 ---@field bytes_received integer
 ---@field messages_sent integer
@@ -23,6 +23,7 @@ local core = {}
 
 ---@class skynet.cluster.Node
 ---@field state skynet.cluster.State
+---@field waiting_bytes integer of messages that wait for an address or a connection
 ---@field links skynet.cluster.Link[] one for each address
 
 --- Calls a service on another node, and returns its reply.
