@@ -11,18 +11,21 @@ end
 
 drill.case("a killed node fails its calls, and a new life takes no old handle", {}, function(net)
     local target = net:service(2)
-    local parked = net:park(1, target)
-    drill.within(1, function()
-        net[2]:kill()
-        test.raises("2 .*is down.*outcome unknown", parked.join, parked)
-    end)
-    fails_at_once(net[1], target)
+    for _ = 1, drill.strict and 100 or 2 do
+        local old, parked = target, net:park(1, target)
+        drill.within(1, function()
+            net[2]:kill()
+            test.raises("2 .*is down.*outcome unknown", parked.join, parked)
+        end)
+        fails_at_once(net[1], old)
 
-    drill.within(1, function()
-        net[2]:start()
-        net:await_answer(1, net:service(2))
-    end)
-    test.raises("no such service", net[1].run, net[1], drill.call, target, "echo")
+        drill.within(1, function()
+            net[2]:start()
+            target = net:service(2)
+            net:await_answer(1, target)
+        end)
+        test.raises("no such service", net[1].run, net[1], drill.call, old, "echo")
+    end
 end)
 
 drill.case("a node that dialled and was killed fails the calls made to it", {}, function(net)

@@ -152,7 +152,8 @@ end
 -- Declares `body(kind)` for both kinds.
 function drill.both(name, body)
     for _, kind in ipairs { "harbor", "cluster" } do
-        test.case(kind .. ": " .. name, { real_time = true }, function() body(kind) end)
+        local options = { real_time = true, timeout = drill.strict and 300 or nil }
+        test.case(kind .. ": " .. name, options, function() body(kind) end)
     end
 end
 
@@ -166,10 +167,7 @@ function drill.within(seconds, f)
     local began = test.clock()
     f()
     local took = test.clock() - began
-    if drill.strict then
-        test.note(("took %.3f s of %.3f"):format(took, seconds))
-        test.ok(took <= seconds, ("took %.3f s, not %.3f"):format(took, seconds))
-    end
+    test.ok(took <= seconds or not drill.strict, ("took %.3f s, not %g"):format(took, seconds))
 end
 
 return drill
