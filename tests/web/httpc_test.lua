@@ -86,6 +86,20 @@ test.case("a timeout raises, even where it looks like the end of the body", func
     test.contains(failure(httpc.get, test.address(), "/"), "connect failed")
 end)
 
+test.case("httpc.dns resolves through the given server, and keeps the name as Host", function()
+    local port, resolver = test.port(), nil
+    resolver = socket.udp(function(query, from)
+        local question = query:match("^[^\0]*\0....", 13)
+        local answer = "\192\12" .. string.pack(">I2I2I4s2", 1, 1, 60, "\127\0\0\1")
+        local head = query:sub(1, 2) .. string.pack(">I2I2I2I4", 0x8180, 1, 1, 0)
+        socket.sendto(resolver, from, head .. question .. answer)
+    end, "127.0.0.1", port)
+    httpc.dns("127.0.0.1", port)
+    local host = web.serve(function(request) return 200, request.header.host end)
+    host = host:gsub("^.*:", "game.test:")
+    test.eq({ httpc.get(host, "/") }, { 200, host })
+end)
+
 test.case("a stream gives pieces as they come", function()
     local taken = 0
     local host = web.serve(function()

@@ -106,7 +106,7 @@ test.case("http.internal serves programs' own parsers", function()
 end)
 
 test.case("slow clients are cut off, and steady ones are not",
-    { config = { http_timeout = 1.5 } }, function()
+    { config = { http_timeout = 3 } }, function()
     local address = web.serve(function(request) return 200, tostring(#request.body) end)
     local function drip(head, piece, count)
         local id = socket.open(address)
@@ -124,7 +124,7 @@ test.case("slow clients are cut off, and steady ones are not",
         test.async(drip, POST, "A: b\r\n", 1000),
         test.async(drip, POST .. "Content-Length: 100000\r\n\r\n", "x", 1000),
     }
-    local steady = drip(POST .. "Content-Length: 1310720\r\n\r\n", ("x"):rep(65536), 20)
+    local steady = drip(POST .. "Content-Length: 2621440\r\n\r\n", ("x"):rep(65536), 40)
     test.eq(steady, "HTTP/1.1 200 OK")
     for _, job in ipairs(jobs) do
         test.eq((job:join()), false)

@@ -119,7 +119,7 @@ test.case("a broken rule has its close code", { config = { websocket_max_message
     end
 end)
 
-test.case("a bad handshake is refused by either side", { config = { http_timeout = 1 } }, function()
+test.case("a bad handshake is refused by either side", function()
     local address = echo_server()
     for request, status in pairs {
         [REQUEST:gsub("GET", "PUT")] = "400",
@@ -134,12 +134,21 @@ test.case("a bad handshake is refused by either side", { config = { http_timeout
         socket.write(id, request .. "\r\n")
         test.eq(socket.read(id, 12), "HTTP/1.1 " .. status, request)
     end
-    test.eq((socket.read(socket.open(address), 1)), false, "a silent client is cut off")
     test.raises("code%[404%]", websocket.connect, "ws://" .. web.canned "HTTP/1.1 404 No\r\n\r\n")
     test.raises("Accept is wrong", websocket.connect, "ws://" .. web.canned(
         "HTTP/1.1 101 Yes\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n" .. PROOF .. "\r\n\r\n"))
     local _, err = pcall(websocket.connect, "ws://" .. web.canned("", true), nil, 10)
     test.contains(tostring(err), "timed out")
+end)
+
+test.case("a client that never shakes hands is cut off",
+    { config = { http_timeout = 0.1, certfile = "a.pem", keyfile = "a.key" } }, function()
+    web.certificate("a", "IP:127.0.0.1")
+    for protocol, expected in pairs { ws = { "error", true }, wss = { false } } do
+        local address, events = echo_server(protocol)
+        test.eq((socket.read(socket.open(address), 1)), false)
+        await(events, expected)
+    end
 end)
 
 test.case("a request that httpd has read can be upgraded", function()
