@@ -255,6 +255,21 @@ local function member_changed(entry, is_gone)
     end
 end
 
+--- Waits for the directory, as a node that starts does to join it.
+---@async
+local function enrol()
+    local self = skynet.self()
+    while true do
+        local answered, result = pcall(directory.put, MEMBERS, tostring(self), "", self, true)
+        if answered and result then
+            return
+        elseif not answered then
+            skynet.error(("waiting for the directory, to share data: %s"):format(result))
+        end
+        skynet.sleep(answered and RETRY_CS or 10 * RETRY_CS)
+    end
+end
+
 skynet.start(function()
     skynet.dispatch("lua", function(session, source, name, ...)
         local results = table.pack(command[name](source, ...))
@@ -263,9 +278,7 @@ skynet.start(function()
         end
     end)
     -- In this order, a publisher either knows of this node, or has written what it now reads.
-    while not directory.put(MEMBERS, tostring(skynet.self()), "", skynet.self(), true) do
-        skynet.sleep(RETRY_CS)
-    end
+    enrol()
     directory.watch(VERSIONS, function(entry)
         command.serve(nil, entry.key)
     end)

@@ -38,7 +38,7 @@ test.case("a frozen string has the methods of a string", function()
 end)
 
 test.case("it is freed with its last holder, even one that never read it", function()
-    local keeper = test.server { exit = skynet.exit }
+    local keeper = test.server { exit = function() skynet.exit() end }
     skynet.send(keeper, "lua", "exit", sharedata.freeze { 1 })
     skynet.send(keeper, "lua", "exit", sharedata.freeze "unread")
     test.raises(skynet.packstring, sharedata.freeze { 2 }, print)

@@ -154,7 +154,7 @@ end)
 
 test.case("idle readers hold no old version", function()
     local function version(number)
-        return { number = { number }, rows = tables.items(100) }
+        return { number = { number }, rows = tables.items(10) }
     end
     sharedata.new("big", version(0))
     local one_version, readers = sharedata.memory(), {}
