@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Installs the last commit from a clone, by `make install` and as a package. With the clone gone,
 # each must write a project, check it, test it and run it, and build a C module against its headers.
-set -euo pipefail
+set -Eeuo pipefail
+trap 'echo "$0:$LINENO failed: $BASH_COMMAND" >&2' ERR
 repository=$(git -C "$(dirname "$0")" rev-parse --show-toplevel)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -41,15 +42,19 @@ try() {
     "$skyharbor" new "$project" >/dev/null
     (cd "$project" && "$skyharbor" test && luacheck --quiet .)
     (cd / && "$skyharbor" check "$project/node.conf")
-    (cd / && timeout --preserve-status 2 "$skyharbor" "$project/node.conf" >"$project/log")
-    grep -q 'Hello, world' "$project/log"
+    (cd / && exec "$skyharbor" "$project/node.conf") >"$project/log" &
+    timeout 60 sh -c "until grep -q 'Hello, world' \"\$0\"; do sleep 0.1; done" "$project/log" ||
+        cat "$project/log"
+    kill $!
+    wait $!
+    grep 'Hello, world' "$project/log"
     if command -v lua-language-server >/dev/null; then
         "$repository/scripts/typecheck.sh" "$project"
     fi
 
     read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig \
         pkg-config --define-variable=prefix="$prefix" --cflags skyharbor)
-    "${CC:-cc}" -shared -fPIC "${flags[@]}" -o answer.so answer.c
+    cc -shared -fPIC "${flags[@]}" -o answer.so answer.c
     "$skyharbor" modules.conf | grep -Fx '[3,3]'
 }
 
