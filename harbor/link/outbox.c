@@ -66,7 +66,7 @@ static void retire(struct outbox *box, struct parcel *parcel, struct outbox_yiel
 {
     list_remove(&parcel->link);
     if (parcel->stream) {
-        box->backlog[LANE_LARGE] -= parcel->size;
+        box->backlog[lane_of(parcel->stream->message->size)] -= parcel->size;
         box->chunk_bytes_out -= parcel->size;
         if (parcel->offset + parcel->size == parcel->stream->message->size)
             free_stream(parcel->stream, yield);
@@ -174,7 +174,7 @@ void outbox_add_large(struct outbox *box, const struct envelope *envelope, struc
                           .size = message->size,
                           .stream = ++box->streams_begun};
     outbox_add_frame(box, &begin);
-    box->backlog[LANE_LARGE] += message->size;
+    box->backlog[lane_of(message->size)] += message->size;
 
     struct stream *stream = must_alloc(sizeof *stream);
     *stream = (struct stream){.message = message,

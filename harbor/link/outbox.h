@@ -20,11 +20,20 @@
 /* Streams that have sent some of their chunks but not all. */
 #define OUTBOX_STREAMS_MAX 64
 
-enum lane {
+/* The backlog is counted by the size of its messages. The first lane is the batches, and each of
+ * the others takes messages up to 16 times as large as the one before. */
+enum {
     LANE_SMALL,
-    LANE_LARGE,
-    LANES
+    LANES = 5
 };
+
+static inline int lane_of(size_t size)
+{
+    int lane = LANE_SMALL;
+    for (size_t most = OUTBOX_INLINE_MAX; size > most && lane < LANES - 1; most *= 16)
+        lane++;
+    return lane;
+}
 
 /* A third node's call that this node has passed on. Its origin must hear how that went. */
 struct relay {
@@ -85,7 +94,10 @@ void outbox_rewind(struct outbox *box);
 
 static inline size_t outbox_backlog(const struct outbox *box)
 {
-    return box->backlog[LANE_SMALL] + box->backlog[LANE_LARGE];
+    size_t bytes = 0;
+    for (int lane = 0; lane < LANES; lane++)
+        bytes += box->backlog[lane];
+    return bytes;
 }
 
 #endif

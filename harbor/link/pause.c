@@ -1,9 +1,7 @@
 /* Backpressure on a link. A link is always read, so a crowded receiver is reported to the peer,
- * which holds the senders to that one service. The link's own backlog holds senders too: those of
- * small messages for small ones only, so that a large message stops no other pair. */
+ * which holds the senders to that one service. The link's own backlog holds senders too, but
+ * only for messages of about their own size, so that a much larger one stops no other pair. */
 #include "harbor/link/state.h"
-
-static const size_t crowded_bytes[LANES] = {[LANE_SMALL] = 1 << 20, [LANE_LARGE] = 4 << 20};
 
 /* A receiver on this node that the peer has been told to spare. */
 struct crowd {
@@ -13,19 +11,24 @@ struct crowd {
     bool reported;
 };
 
-static size_t backlog_of(const struct link *link, enum lane lane)
+static size_t crowded_bytes(int lane)
+{
+    return (size_t)(lane == LANE_SMALL ? 1 : 4) << 20;
+}
+
+static size_t backlog_of(const struct link *link, int lane)
 {
     return link->waiting_bytes + link->outbox.backlog[lane];
 }
 
-bool pause_hold(struct link *link, struct service *sender, const struct target *to, enum lane lane)
+bool pause_hold(struct link *link, struct service *sender, const struct target *to, int lane)
 {
     if (UNLIKELY(link->pauses.count > 0) && !link->silent) {
         struct valve *valve = map_get(&link->pauses, target_key(to));
         if (valve && valve_hold(valve, sender))
             return true;
     }
-    if (LIKELY(backlog_of(link, lane) < crowded_bytes[lane]) || link->stalled ||
+    if (LIKELY(backlog_of(link, lane) < crowded_bytes(lane)) || link->stalled ||
         !valve_hold(&link->valves[lane], sender))
         return false;
     if (link->holding_since_ns == 0) {
@@ -51,7 +54,7 @@ void pause_note_progress(struct link *link, uint64_t now_ns)
         return;
     link->holding_since_ns = 0;
     for (int lane = 0; lane < LANES; lane++) {
-        if (backlog_of(link, lane) <= crowded_bytes[lane] / 2)
+        if (backlog_of(link, lane) <= crowded_bytes(lane) / 2)
             valve_open(&link->valves[lane]);
         else
             link->holding_since_ns = now_ns;

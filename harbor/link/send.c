@@ -86,7 +86,7 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
         message_free(what->message);
         return SEND_FULL;
     }
-    enum lane lane = what->message->size > OUTBOX_INLINE_MAX ? LANE_LARGE : LANE_SMALL;
+    int lane = lane_of(what->message->size);
     bool held =
         what->limited && what->sender && pause_hold(link, what->sender, &what->envelope->to, lane);
     if (LIKELY(state == LINK_UP))

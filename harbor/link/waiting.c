@@ -170,6 +170,6 @@ uint64_t waiting_tick(struct link *link, uint64_t now_ns)
     if (is_due && any)
         hub_log(link->group->hub, LOG_LEVEL_WARNING,
                 "messages have been waiting for 5 s for %s, which %s", link->label,
-                group_is_mesh(link->group) ? "has never joined the mesh" : "has no address");
+                group_is_mesh(link->group) ? "has never joined the mesh" : "has not been reached");
     return is_due ? NEVER : due_ns;
 }

@@ -16,7 +16,7 @@ static enum send_result on_receive(void *context, uint32_t destination, struct m
     }
     node->count++;
     message_free(message);
-    return SEND_OK;
+    return node->verdict;
 }
 
 static void on_call_failed(struct sim_machine *machine, uint32_t caller, int32_t session,

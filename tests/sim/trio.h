@@ -21,6 +21,7 @@ struct trio_node {
     struct router *router; /* NULL until it is started */
     uint32_t id;
     char address[8];
+    enum send_result verdict; /* on what its services are given */
     size_t told_bytes;
     size_t count; /* of all that came, errors included */
     struct receipt receipts[TRIO_RECEIPTS];
