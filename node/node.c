@@ -353,7 +353,8 @@ void node_run(void)
     route_init(config_bytes("max_message"), config_bytes("mailbox_limit"));
     send_configure(config_duration_ns("call_timeout"));
     loader_configure();
-    require_configure();
+    search_configure();
+    vm_configure();
     start_workers();
     loop_call(watch_signals, NULL);
     sockets_start();

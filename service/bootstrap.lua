@@ -5,15 +5,13 @@ local skynet = require "skynet.manager"
 ---@async
 local function boot()
     skynet.name(".launcher", assert(runtime.launch "snlua launcher"))
-    local harbor = runtime.launch "harbor"
     local is_lone = skynet.getenv "harbor" == "0"
     if is_lone and not skynet.getenv "standalone" then
         skynet.setenv("standalone", "true")
     end
-    if harbor then
-        skynet.calltimeout(math.huge, harbor, "lua")
-        skynet.newservice "service_mgr"
-    end
+    -- It answers when the node has joined, which `call_timeout` must not cut short.
+    skynet.calltimeout(math.huge, assert(runtime.launch "harbor"), "lua")
+    skynet.newservice "service_mgr"
     if not is_lone then
         require("skynet.sharedata").await_published()
     end

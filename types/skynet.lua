@@ -196,8 +196,8 @@ function skynet.ignoreret() end
 function skynet.context() end
 
 --- Fails the calls that wait for a service, and drops the responses that it waits for.
----@param handle integer
-function skynet.term(handle) end
+---@param address skynet.Address
+function skynet.term(address) end
 
 ---@param protocol skynet.Protocol
 function skynet.register_protocol(protocol) end

@@ -2,10 +2,12 @@
  * and a pooled service not even that: its own table starts empty and inherits. */
 #include "lualib/skynet/api.h"
 
-#define SHARED_METATABLE "skyharbor.skynet"
+#define FULL_TABLE "skyharbor.skynet"
+#define INHERITING "skyharbor.inheriting"
 
+/* One more field would double the table, in every state. */
 enum {
-    FIELD_COUNT = 96
+    FIELD_COUNT = 64
 };
 
 /* What is seldom used is written in Lua, and loaded at its first call. */
@@ -40,6 +42,32 @@ static const luaL_Reg functions_in_lua[] = {
     {0},
 };
 
+/* The first to take a place in the table is the quickest to find. */
+static const luaL_Reg *const parts[] = {
+    api_messaging_functions, api_reply_functions, api_protocol_functions, api_scheduling_functions,
+    api_service_functions,   api_trace_functions, functions_in_lua,
+};
+
+/* These enter the table when they are first asked for, or when it is walked. */
+static const char *const seldom_used[] = {
+    "dispatch_message",
+    "dispatch_unknown_request",
+    "dispatch_unknown_response",
+    "endless",
+    "init_service",
+    "killthread",
+    "onshutdown",
+    "supervise",
+    "term",
+    "trace",
+    "trace_timeout",
+    "tracecall",
+    "tracelog",
+    "traceproto",
+    "uniqtask",
+    "watch",
+};
+
 /* In the order of their numbers. */
 static const char *const type_names[] = {
     "PTYPE_TEXT",   "PTYPE_RESPONSE", "PTYPE_MULTICAST", "PTYPE_CLIENT", "PTYPE_SYSTEM",
@@ -47,41 +75,46 @@ static const char *const type_names[] = {
     "PTYPE_LUA",    "PTYPE_SNAX",     "PTYPE_TRACE",
 };
 
-/* The two fields that are tables, and cost something to have. */
+static bool is_seldom_used(const char *name)
+{
+    for (size_t i = 0; i < COUNT_OF(seldom_used); i++) {
+        if (strcmp(seldom_used[i], name) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Gives the table on top the functions of one kind that it lacks. */
+static void add_functions(lua_State *L, bool seldom)
+{
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        for (const luaL_Reg *function = parts[i]; function->name; function++) {
+            lua_pushstring(L, function->name);
+            if (lua_rawget(L, -2) == LUA_TNIL && is_seldom_used(function->name) == seldom) {
+                lua_pushcfunction(L, function->func);
+                lua_setfield(L, -3, function->name);
+            }
+            lua_pop(L, 1);
+        }
+    }
+}
+
 static int index_on_demand(lua_State *L)
 {
     const char *key = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "";
     if (strcmp(key, "cache") == 0) {
         host_require(L, "skynet.codecache");
-        return 1;
+    } else if (strcmp(key, "_proto") == 0) {
+        protocols_expose_lua(L, host_of(L));
+        protocols_push(L, host_of(L));
+    } else if (is_seldom_used(key)) {
+        lua_pushvalue(L, 1);
+        add_functions(L, true);
+        lua_getfield(L, 1, key);
+    } else {
+        lua_pushnil(L);
     }
-    if (strcmp(key, "_proto") != 0)
-        return 0;
-    protocols_expose_lua(L, host_of(L));
-    protocols_push(L, host_of(L));
     return 1;
-}
-
-static void push_full_table(lua_State *L)
-{
-    const luaL_Reg *const parts[] = {api_messaging_functions, api_reply_functions,
-                                     api_protocol_functions,  api_scheduling_functions,
-                                     api_service_functions,   api_trace_functions,
-                                     functions_in_lua};
-    lua_createtable(L, 0, FIELD_COUNT);
-    /* The first to take a place in the table is the quickest to find. */
-    for (size_t i = 0; i < COUNT_OF(parts); i++)
-        luaL_setfuncs(L, parts[i], 0);
-    for (size_t type = 0; type < COUNT_OF(type_names); type++) {
-        lua_pushinteger(L, (lua_Integer)type);
-        lua_setfield(L, -2, type_names[type]);
-    }
-    lua_getglobal(L, "pcall");
-    lua_setfield(L, -2, "pcall");
-    lua_createtable(L, 0, 1);
-    lua_pushcfunction(L, index_on_demand);
-    lua_setfield(L, -2, "__index");
-    lua_setmetatable(L, -2);
 }
 
 static int next_field(lua_State *L)
@@ -90,40 +123,72 @@ static int next_field(lua_State *L)
     return lua_next(L, 1) ? 2 : 0;
 }
 
-/* A walk must see what is inherited, so the table becomes a full one. */
-static int walk_inheriting(lua_State *L)
+/* A walk must see every field, so the table gets those that it lacks. */
+static int walk(lua_State *L)
 {
-    luaL_getmetafield(L, 1, "__index");
-    for (lua_pushnil(L); lua_next(L, -2); lua_pop(L, 1)) {
-        lua_pushvalue(L, -2);
-        if (lua_rawget(L, 1) != LUA_TNIL) {
-            lua_pop(L, 1);
-            continue;
+    lua_settop(L, 1);
+    add_functions(L, true);
+    lua_getfield(L, LUA_REGISTRYINDEX, FULL_TABLE);
+    for (lua_pushnil(L); lua_next(L, 2); lua_settop(L, 3)) {
+        lua_pushvalue(L, 3);
+        if (lua_rawget(L, 1) == LUA_TNIL) {
+            lua_copy(L, 3, -1);
+            lua_pushvalue(L, 4);
+            lua_rawset(L, 1);
         }
-        lua_copy(L, -3, -1);
-        lua_pushvalue(L, -2);
-        lua_rawset(L, 1);
     }
     lua_pushcfunction(L, next_field);
     lua_pushvalue(L, 1);
     return 2;
 }
 
-int luaopen_skynet(lua_State *L)
+/* Pops what is to be `__index`, and pushes a metatable with it. */
+static void push_metatable(lua_State *L)
 {
-    if (!host_of(L)->vm->pool) {
-        push_full_table(L);
-        return 1;
+    lua_createtable(L, 0, 2);
+    lua_insert(L, -2);
+    lua_setfield(L, -2, "__index");
+    lua_pushcfunction(L, walk);
+    lua_setfield(L, -2, "__pairs");
+}
+
+static void make_full_table(lua_State *L)
+{
+    lua_createtable(L, 0, FIELD_COUNT);
+    add_functions(L, false);
+    for (size_t type = 0; type < COUNT_OF(type_names); type++) {
+        lua_pushinteger(L, (lua_Integer)type);
+        lua_setfield(L, -2, type_names[type]);
     }
+    lua_getglobal(L, "pcall");
+    lua_setfield(L, -2, "pcall");
+    lua_pushcfunction(L, index_on_demand);
+    push_metatable(L);
+    lua_setmetatable(L, -2);
+    lua_setfield(L, LUA_REGISTRYINDEX, FULL_TABLE);
+}
+
+static void push_inheriting_table(lua_State *L)
+{
     lua_newtable(L);
-    if (lua_getfield(L, LUA_REGISTRYINDEX, SHARED_METATABLE) == LUA_TNIL) {
+    if (lua_getfield(L, LUA_REGISTRYINDEX, INHERITING) == LUA_TNIL) {
         lua_pop(L, 1);
-        luaL_newlib(L, ((luaL_Reg[]){{"__pairs", walk_inheriting}, {0}}));
-        push_full_table(L);
-        lua_setfield(L, -2, "__index");
+        lua_getfield(L, LUA_REGISTRYINDEX, FULL_TABLE);
+        push_metatable(L);
         lua_pushvalue(L, -1);
-        lua_setfield(L, LUA_REGISTRYINDEX, SHARED_METATABLE);
+        lua_setfield(L, LUA_REGISTRYINDEX, INHERITING);
     }
     lua_setmetatable(L, -2);
+}
+
+int luaopen_skynet(lua_State *L)
+{
+    /* The first call is for the image that every state is a copy of. */
+    if (!current_host)
+        make_full_table(L);
+    if (current_host && current_host->vm->pool)
+        push_inheriting_table(L);
+    else
+        lua_getfield(L, LUA_REGISTRYINDEX, FULL_TABLE);
     return 1;
 }

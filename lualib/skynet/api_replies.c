@@ -176,14 +176,21 @@ static int l_response(lua_State *L)
     return 1;
 }
 
+static bool is_same(const struct address *a, const struct address *b)
+{
+    return b->handle ? a->handle == b->handle : a->name && strcmp(a->name, b->name) == 0;
+}
+
 static int l_term(lua_State *L)
 {
     struct host *host = host_required(L);
-    uint32_t target = (uint32_t)luaL_checkinteger(L, 1);
+    struct address gone;
+    host_check_address(L, 1, &gone);
+    uint32_t target = gone.handle;
     drop_responses(host, target);
     for (uint32_t i = 0; i < host->wait_capacity; i++) {
         const struct wait *wait = host->waits[i];
-        if (wait && wait->is_call && wait->to.handle == target)
+        if (wait && wait->is_call && is_same(&wait->to, &gone))
             route_fail(target, host_handle(host), wait->timer.session,
                        "the service was declared gone (outcome unknown)");
     }

@@ -48,19 +48,6 @@ static int l_start(lua_State *L)
     return 0;
 }
 
-static int l_init(lua_State *L)
-{
-    struct host *host = host_required(L);
-    luaL_checktype(L, 1, LUA_TFUNCTION);
-    lua_settop(L, 1);
-    if (!host->is_loading)
-        return host_call_module(L, "skynet.require", "init");
-    slot_push_table(L, host, SLOT_INITS);
-    lua_pushvalue(L, 1);
-    lua_rawseti(L, 2, (lua_Integer)lua_rawlen(L, 2) + 1);
-    return 0;
-}
-
 static int l_exit(lua_State *L)
 {
     struct host *host = host_required(L);
@@ -224,7 +211,7 @@ static int l_error(lua_State *L)
 
 const luaL_Reg api_service_functions[] = {
     {"start", l_start},
-    {"init", l_init},
+    {"init", require_add_init},
     {"init_service", l_init_service},
     {"exit", l_exit},
     {"newservice", l_newservice},

@@ -203,7 +203,7 @@ int luaopen_skynet_runtime(lua_State *L)
         {"fail", l_fail},
         {"await_stop", l_await_stop},
         {"finish_stop", l_finish_stop},
-        {"require", require_module},
+
         {0},
     };
     luaL_newlib(L, functions);

@@ -272,7 +272,7 @@ static bool filter(struct host *host)
     return passed;
 }
 
-static void take_long_way(struct host *host)
+static NEVER_INLINE void take_long_way(struct host *host)
 {
     if (host_intercept(host))
         return;
@@ -291,7 +291,8 @@ static void take_long_way(struct host *host)
         serve(host, serve_any);
 }
 
-void dispatch_message(struct service *service, struct message *message)
+/* Flattened, for the same reason as a turn is. */
+__attribute__((flatten)) void dispatch_message(struct service *service, struct message *message)
 {
     struct host *host = service->instance;
     host->message = message;

@@ -21,7 +21,7 @@ struct fiber *fiber_of_thread(const struct host *host, lua_State *thread)
     return fiber && fiber->host == host && fiber->state != FIBER_IDLE ? fiber : NULL;
 }
 
-static struct fiber *new_fiber(lua_State *L, struct host *host)
+static NEVER_INLINE struct fiber *new_fiber(lua_State *L, struct host *host)
 {
     struct vm *vm = host->vm;
     lua_State *thread = lua_newthread(L);
@@ -53,7 +53,7 @@ struct fiber *fiber_take(lua_State *L, struct host *host)
     return fiber;
 }
 
-static void free_fiber(struct fiber *fiber, struct vm *vm, lua_State *L)
+static NEVER_INLINE void free_fiber(struct fiber *fiber, struct vm *vm, lua_State *L)
 {
     *fiber_in(fiber->L) = NULL;
     luaL_unref(L, LUA_REGISTRYINDEX, fiber->reference);
@@ -106,7 +106,7 @@ static void close_thread(struct host *host, lua_State *thread, lua_State *from)
     host->running = closer;
 }
 
-static void end_trace(struct fiber *fiber, const char *event)
+static NEVER_INLINE void end_trace(struct fiber *fiber, const char *event)
 {
     trace_event(NULL, fiber, event, 0);
     free(fiber->trace_tag);
@@ -160,7 +160,7 @@ static void end_in_error(struct fiber *fiber)
     free(cause);
 }
 
-static void report_no_reply(const struct fiber *fiber)
+static NEVER_INLINE void report_no_reply(const struct fiber *fiber)
 {
     const struct request *request = &fiber->request;
     log_warning(fiber->host->service, "Maybe forgot response session %d from :%08x",
@@ -185,7 +185,7 @@ static inline void end_well(struct fiber *fiber)
     retire(fiber);
 }
 
-static void end_otherwise(struct fiber *fiber, int status)
+static NEVER_INLINE void end_otherwise(struct fiber *fiber, int status)
 {
     struct host *host = fiber->host;
     interrupt_end_unwinding(host->vm, fiber->L);
@@ -231,7 +231,7 @@ void fiber_resume(struct fiber *fiber, int arguments)
         end_well(fiber);
 }
 
-void host_run_ready(struct host *host)
+NEVER_INLINE void host_run_ready(struct host *host)
 {
     while (!host->pause && !host->has_exited) {
         struct list *link = list_shift(&host->woken);
@@ -246,7 +246,7 @@ void host_run_ready(struct host *host)
     }
 }
 
-void host_run(struct host *host, lua_CFunction body, void *argument)
+NEVER_INLINE void host_run(struct host *host, lua_CFunction body, void *argument)
 {
     if (host->has_exited)
         return;

@@ -153,7 +153,6 @@ static void open_own_environment(lua_State *L, struct host *host)
     /* Where C modules that were written for skynet look for it. */
     lua_pushlightuserdata(L, host->service);
     lua_setfield(L, LUA_REGISTRYINDEX, "skynet_context");
-    lua_gc(L, LUA_GCRESTART);
 }
 
 int loader_run(lua_State *L)

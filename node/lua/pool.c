@@ -17,7 +17,7 @@
 #endif
 
 enum {
-    POOLS_PER_WORKER = 4,
+    POOLS_PER_WORKER = 2,
     /* Some of the collector's steps take a time that grows with the state, so more pools open. */
     MOST_MEMBERS = 8192,
     /* A state up to this size is collected whenever a program asks, and kept when it is empty. */
@@ -44,7 +44,7 @@ const struct config_key pool_config_keys[] = {
      .kind = CONFIG_INTEGER,
      .lowest = 1,
      .highest = 65536,
-     .help = "How many states pooled services are spread over at first. By default, four for each "
+     .help = "How many states pooled services are spread over at first. By default, two for each "
              "worker."},
     {0},
 };
@@ -190,7 +190,6 @@ static void open_state(struct pool *pool)
     lua_pushglobaltable(L);
     lua_setfield(L, LUA_REGISTRYINDEX, MODEL);
     lua_settop(L, top);
-    lua_gc(L, LUA_GCRESTART);
 }
 
 void pool_admit(struct pool *pool, struct host *host)

@@ -1,208 +1,150 @@
-/* require, loadfile and dofile. A module is looked for in this order: among those that are always
- * ours; with package.searchers, and so on the user's paths; among our others; under its old name;
- * and where the system keeps Lua modules. */
-#include "node/base/search_path.h"
-#include "node/lua/code_cache.h"
+/* `require`, whose modules may block. The first coroutine to ask for a module loads it, and the
+ * others wait for that one. */
 #include "node/lua/runtime.h"
 
-#include <lualib.h>
-
-#define WRONG_LUA "; C modules must be built against the Lua that skyharbor uses (" LUA_RELEASE ")"
+#define LOAD "skyharbor.load"
 
 enum {
     NAME = 1,
     LOADED,
     LOADER,
-    ORIGIN
+    ORIGIN,
+    GUARD,
+    MODULE
 };
 
-/* What a stock state starts with. Constant once the node has started. */
-static struct {
-    const char *path, *cpath;
-    lua_CFunction search_c_files;
-} system_lua;
+/* A module that is being loaded in a fiber: a to-be-closed userdata on that fiber's stack, so that
+ * it ends however the loading does. Its values are the name, the inits and the waiters' sessions.
+ */
+struct load {
+    struct list link;
+    const struct fiber *fiber;
+    const char *name;
+    bool succeeded;
+};
 
-void require_configure(void)
+enum {
+    LOAD_NAME = 1,
+    LOAD_INITS,
+    LOAD_WAITERS
+};
+
+/* The loads under way, the newest last. Each is in the registry under its own address. */
+static const struct host_part loads_part = {.size = sizeof(struct list)};
+
+static struct list *loads_of(struct host *host)
 {
-    lua_State *L = luaL_newstate();
-    luaL_requiref(L, LUA_LOADLIBNAME, luaopen_package, 0);
-    lua_getfield(L, 1, "path");
-    system_lua.path = must_strdup(lua_tostring(L, -1));
-    lua_getfield(L, 1, "cpath");
-    system_lua.cpath = must_strdup(lua_tostring(L, -1));
-    lua_getfield(L, 1, "searchers");
-    lua_rawgeti(L, -1, 3);
-    system_lua.search_c_files = lua_tocfunction(L, -1);
-    lua_close(L);
+    struct list *loads = host_part(host, &loads_part);
+    if (!loads->next)
+        list_init(loads);
+    return loads;
 }
 
-static int load_file(lua_State *L)
+/* The newest load with this name, or for NULL that of the running fiber. */
+static struct load *find_load(struct host *host, const char *name)
 {
-    bool has_environment = !lua_isnone(L, 3);
-    if (code_cache_load(L, luaL_optstring(L, 1, NULL), luaL_optstring(L, 2, NULL)) != LUA_OK) {
-        lua_pushnil(L);
-        lua_insert(L, -2);
-        return 2;
+    struct list *loads = loads_of(host);
+    for (struct list *link = loads->previous; link != loads; link = link->previous) {
+        struct load *load = CONTAINER_OF(link, struct load, link);
+        if (name ? strcmp(load->name, name) == 0 : load->fiber == host->running)
+            return load;
     }
-    if (has_environment) {
-        lua_pushvalue(L, 3);
-        if (!lua_setupvalue(L, -2, 1))
-            lua_pop(L, 1);
+    return NULL;
+}
+
+/* Pops a value, and appends it to one of the load's lists. */
+static void append_to(lua_State *L, const struct load *load, int which)
+{
+    lua_rawgetp(L, LUA_REGISTRYINDEX, load);
+    if (lua_getiuservalue(L, -1, which) == LUA_TNIL) {
+        lua_newtable(L);
+        lua_copy(L, -1, -2);
+        lua_setiuservalue(L, -3, which);
     }
-    return 1;
+    lua_pushvalue(L, -3);
+    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
+    lua_pop(L, 3);
 }
 
-static int do_file(lua_State *L)
+static int close_load(lua_State *L)
 {
-    if (code_cache_load(L, luaL_optstring(L, 1, NULL), NULL) != LUA_OK)
-        return lua_error(L);
-    return host_tail_call(L, 0);
-}
-
-/* Pushes a chunk and its file and returns 2, or else pushes the files that it tried. */
-static int search_lua_path(lua_State *L, const char *name, const char *path)
-{
-    const char *stem = luaL_gsub(L, name, ".", "/");
-    struct search_path search;
-    for (search.rest = path; search_path_next(&search, stem);) {
-        if (!code_cache_can_read(L, search.file))
-            continue;
-        if (host_load_file(L, search.file) != LUA_OK)
-            return luaL_error(L, "error loading module '%s' from file '%s':\n\t%s", name,
-                              search.file, lua_tostring(L, -1));
-        lua_pushstring(L, search.file);
-        return 2;
-    }
-    luaL_Buffer tried;
-    luaL_buffinit(L, &tried);
-    for (search.rest = path; search_path_next(&search, stem); luaL_addchar(&tried, '\'')) {
-        luaL_addstring(&tried, luaL_bufflen(&tried) ? "\n\tno file '" : "no file '");
-        luaL_addstring(&tried, search.file);
-    }
-    luaL_pushresult(&tried);
-    return 1;
-}
-
-static int search_lua_files(lua_State *L)
-{
-    const char *name = luaL_checkstring(L, 1);
-    slot_push(L, host_of(L), SLOT_PACKAGE);
-    if (lua_getfield(L, -1, "path") != LUA_TSTRING)
-        return luaL_error(L, "'package.path' must be a string");
-    return search_lua_path(L, name, lua_tostring(L, -1));
-}
-
-/* Each of these leaves a loader and its origin on top and returns true, or leaves anything. */
-
-static bool find_builtin(lua_State *L, const char *name)
-{
-    lua_CFunction open = builtin_find_library(name);
-    if (open) {
-        lua_pushcfunction(L, open);
-    } else {
-        const char *stem = luaL_gsub(L, name, ".", "/");
-        const struct builtin_file *file =
-            builtin_find_file(lua_pushfstring(L, "lualib/%s.lua", stem));
-        if (!file && !(file = builtin_find_file(lua_pushfstring(L, "lualib/%s/init.lua", stem))))
-            return false;
-        code_cache_load_builtin(L, file);
-    }
-    lua_pushliteral(L, ":builtin:");
-    return true;
-}
-
-static bool is_always_ours(const char *name)
-{
-    return strncmp(name, "skynet.", strlen("skynet.")) == 0 || builtin_find_library(name);
-}
-
-/* Calls the searcher on top, and adds what it has tried to the text at LOADER. */
-static bool try_searcher(lua_State *L)
-{
-    lua_pushvalue(L, NAME);
-    if (lua_pcall(L, 1, 2, 0) != LUA_OK) {
-        if (lua_type(L, -1) == LUA_TSTRING && strstr(lua_tostring(L, -1), "undefined symbol")) {
-            lua_pushliteral(L, WRONG_LUA);
-            lua_concat(L, 2);
-        }
-        lua_error(L);
-    }
-    if (lua_isfunction(L, -2))
-        return true;
-    if (lua_isstring(L, -2)) {
-        lua_pushfstring(L, "%s\n\t%s", lua_tostring(L, LOADER), lua_tostring(L, -2));
-        lua_replace(L, LOADER);
-    }
-    lua_pop(L, 2);
-    return false;
-}
-
-static bool find_with_searchers(lua_State *L, const struct host *host)
-{
-    slot_push(L, host, SLOT_PACKAGE);
-    if (lua_getfield(L, -1, "searchers") != LUA_TTABLE)
-        luaL_error(L, "'package.searchers' must be a table");
-    for (int i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
-        if (try_searcher(L))
-            return true;
-    }
-    return false;
-}
-
-/* The origin of an alias is the module's present name. */
-static int load_alias(lua_State *L)
-{
-    host_require(L, lua_tostring(L, 2));
-    return 1;
-}
-
-static bool find_alias(lua_State *L, const char *name)
-{
-    host_require(L, "skynet.aliases");
-    if (lua_getfield(L, -1, name) != LUA_TSTRING)
-        return false;
-    lua_pushcfunction(L, load_alias);
-    lua_insert(L, -2);
-    return true;
-}
-
-static bool find_in_system(lua_State *L, const char *name)
-{
-    if (search_lua_path(L, name, system_lua.path) == 2)
-        return true;
-    /* The stock searcher of C modules reads its path from a table in its upvalue. */
-    lua_createtable(L, 0, 1);
-    lua_pushstring(L, system_lua.cpath);
-    lua_setfield(L, -2, "cpath");
-    lua_pushcclosure(L, system_lua.search_c_files, 1);
-    return try_searcher(L);
-}
-
-static void find_loader(lua_State *L, struct host *host, const char *name)
-{
-    lua_pushliteral(L, "");
+    struct load *load = lua_touserdata(L, 1);
+    struct host *host = host_of(L);
+    list_remove(&load->link);
     lua_pushnil(L);
-    if (!(is_always_ours(name) && find_builtin(L, name)) && !find_with_searchers(L, host) &&
-        !find_builtin(L, name) && !find_alias(L, name) && !find_in_system(L, name))
-        luaL_error(L, "module '%s' not found:%s", name, lua_tostring(L, LOADER));
-    lua_copy(L, -2, LOADER);
-    lua_copy(L, -1, ORIGIN);
-    lua_settop(L, ORIGIN);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, load);
+    const char *cause = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "it did not finish";
+    if (lua_getiuservalue(L, 1, LOAD_WAITERS) == LUA_TNIL)
+        return 0;
+    for (int i = 1; lua_rawgeti(L, -1, i) != LUA_TNIL; i++, lua_pop(L, 1)) {
+        int32_t session = (int32_t)lua_tointeger(L, -1);
+        if (load->succeeded)
+            host_wake(host, session);
+        else
+            route_fail(0, host_handle(host), session, "require %s failed: %s", load->name, cause);
+    }
+    return 0;
 }
 
-static void run_loader(lua_State *L)
+static void begin_load(lua_State *L, struct host *host)
 {
-    lua_pushvalue(L, LOADER);
+    struct load *load = lua_newuserdatauv(L, sizeof *load, LOAD_WAITERS);
+    *load = (struct load){.fiber = host->running, .name = lua_tostring(L, NAME)};
+    list_init(&load->link);
     lua_pushvalue(L, NAME);
-    lua_pushvalue(L, ORIGIN);
-    if (!lua_iscfunction(L, LOADER)) {
-        lua_call(L, 2, 1);
-    } else if (lua_pcall(L, 2, 1, 0) != LUA_OK) {
-        if (lua_type(L, -1) == LUA_TSTRING && strstr(lua_tostring(L, -1), "version mismatch"))
-            luaL_error(L, "error loading module '%s': %s" WRONG_LUA, lua_tostring(L, NAME),
-                       lua_tostring(L, -1));
-        lua_error(L);
+    lua_setiuservalue(L, GUARD, LOAD_NAME);
+    if (luaL_newmetatable(L, LOAD)) {
+        lua_pushcfunction(L, close_load);
+        lua_setfield(L, -2, "__close");
     }
+    lua_setmetatable(L, GUARD);
+    lua_toclose(L, GUARD);
+    lua_pushvalue(L, GUARD);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, load);
+    list_append(loads_of(host), &load->link);
+}
+
+/* With the module on top. */
+static int keep_module(lua_State *L)
+{
+    const char *name = lua_tostring(L, NAME);
+    if (lua_isnil(L, -1) && lua_getfield(L, LOADED, name) == LUA_TNIL)
+        lua_pushboolean(L, true);
+    lua_pushvalue(L, -1);
+    lua_setfield(L, LOADED, name);
+    lua_pushvalue(L, ORIGIN);
+    return 2;
+}
+
+static int run_inits(lua_State *L, int status, lua_KContext next)
+{
+    for (;; next++) {
+        lua_settop(L, MODULE);
+        if (lua_getiuservalue(L, GUARD, LOAD_INITS) == LUA_TNIL ||
+            lua_rawgeti(L, -1, next) == LUA_TNIL)
+            break;
+        lua_callk(L, 0, 0, next + 1, run_inits);
+    }
+    lua_settop(L, MODULE);
+    ((struct load *)lua_touserdata(L, GUARD))->succeeded = true;
+    return keep_module(L);
+}
+
+static int after_other_load(lua_State *L, enum wait_outcome outcome, const struct message *reply)
+{
+    if (outcome == WAIT_FAILED)
+        return RAISE(L, "%s", (const char *)reply->data);
+    lua_getfield(L, LOADED, lua_tostring(L, NAME));
+    return 1;
+}
+
+static int await_load(lua_State *L, const struct host *host, const struct load *load)
+{
+    if (load->fiber == host->running)
+        return luaL_error(L, "circular dependency: '%s' requires itself", load->name);
+    lua_pushinteger(L, host_wait_begin(L, HOST_NO_TIMEOUT));
+    append_to(L, load, LOAD_WAITERS);
+    return host_wait(L, after_other_load);
 }
 
 int require_module(lua_State *L)
@@ -215,30 +157,39 @@ int require_module(lua_State *L)
     if (lua_toboolean(L, -1))
         return 1;
     lua_settop(L, LOADED);
-    find_loader(L, host, name);
-    if (!lua_iscfunction(L, LOADER) && host_can_wait(L))
-        return host_call_module(L, "skynet.require", "load");
+    bool may_block = host_can_wait(L);
+    const struct load *other = may_block ? find_load(host, name) : NULL;
+    if (other)
+        return await_load(L, host, other);
 
-    run_loader(L);
-    if (lua_isnil(L, -1) && lua_getfield(L, LOADED, name) == LUA_TNIL)
-        lua_pushboolean(L, true);
-    lua_pushvalue(L, -1);
-    lua_setfield(L, LOADED, name);
+    search_module(L, host);
+    if (lua_iscfunction(L, LOADER)) {
+        search_open_c_module(L);
+        return keep_module(L);
+    }
+    if (may_block)
+        begin_load(L, host);
+    lua_pushvalue(L, LOADER);
+    lua_pushvalue(L, NAME);
     lua_pushvalue(L, ORIGIN);
-    return 2;
+    lua_callk(L, 2, 1, 1, may_block ? run_inits : NULL);
+    return may_block ? run_inits(L, LUA_OK, 1) : keep_module(L);
 }
 
-void require_open(lua_State *L)
+int require_add_init(lua_State *L)
 {
-    lua_pushglobaltable(L);
-    luaL_setfuncs(
-        L,
-        (luaL_Reg[]){
-            {"require", require_module}, {"loadfile", load_file}, {"dofile", do_file}, {0}},
-        0);
-    lua_getfield(L, -1, "package");
-    lua_getfield(L, -1, "searchers");
-    lua_pushcfunction(L, search_lua_files);
-    lua_rawseti(L, -2, 2);
-    lua_pop(L, 3);
+    struct host *host = host_required(L);
+    luaL_checktype(L, 1, LUA_TFUNCTION);
+    lua_settop(L, 1);
+    if (host->is_loading) {
+        slot_push_table(L, host, SLOT_INITS);
+        lua_pushvalue(L, 1);
+        lua_rawseti(L, 2, (lua_Integer)lua_rawlen(L, 2) + 1);
+        return 0;
+    }
+    const struct load *load = find_load(host, NULL);
+    if (!load)
+        return host_tail_call(L, 0);
+    append_to(L, load, LOAD_INITS);
+    return 0;
 }

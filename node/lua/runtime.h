@@ -16,7 +16,8 @@
 struct vm {
     lua_State *L;
     size_t memory_bytes, ceiling_bytes, warning_bytes;
-    const void *lua_protocol; /* the state's own "lua", to know the name by its address */
+    size_t block_used, block_size; /* of the block that it heads */
+    const void *lua_protocol;      /* the state's own "lua", to know the name by its address */
     struct list idle_fibers;
     unsigned idle_count, fiber_count, fiber_warning_count;
     struct pool *pool;     /* NULL when it has one service */
@@ -160,7 +161,8 @@ int host_call_module(lua_State *L, const char *module, const char *name);
 
 /* ---- vm.c */
 
-/* Its collector is stopped. */
+/* Once the loader and `require` are configured. */
+void vm_configure(void);
 struct vm *vm_new(void);
 void vm_free(struct vm *vm);
 void vm_warn_of_memory(struct host *host);
@@ -360,11 +362,21 @@ void loader_set_paths(lua_State *L);
 /* For vm_protect(). Sets up the environment and runs the service's main chunk. */
 int loader_run(lua_State *L);
 
+/* ---- search.c */
+
+void search_configure(void);
+/* Replaces require, loadfile, dofile and the searcher of Lua files. */
+void search_open(lua_State *L);
+/* To a stack of a module's name and the loaded modules, adds its loader and that one's argument.
+ * Raises when there is none. */
+void search_module(lua_State *L, struct host *host);
+/* With the stack so, pushes what a loader in C returns. */
+void search_open_c_module(lua_State *L);
+
 /* ---- require.c */
 
-void require_configure(void);
 int require_module(lua_State *L);
-/* Replaces require, loadfile, dofile and the searcher of Lua files. */
-void require_open(lua_State *L);
+/* skynet.init */
+int require_add_init(lua_State *L);
 
 #endif

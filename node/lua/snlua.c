@@ -2,6 +2,7 @@
 #include "node/log/log.h"
 #include "node/lua/launch.h"
 #include "node/lua/runtime.h"
+#include "node/node.h"
 
 struct launch {
     struct errand load;
@@ -43,7 +44,8 @@ static void load(struct errand *errand, struct service *service)
     if (failure && !host->has_exited) {
         snlua_started(host, failure);
     } else if (!host->has_called_start && !host->has_exited) {
-        log_warning(service, "never called skynet.start");
+        if (!node_is_aborting())
+            log_warning(service, "never called skynet.start");
         snlua_started(host, NULL);
         host_run_ready(host);
     }

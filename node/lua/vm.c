@@ -1,32 +1,62 @@
 /* Lua states: their memory, their libraries, and calls into them from outside a fiber. */
 #include "node/log/log.h"
 #include "node/lua/code_cache.h"
+#include "node/lua/image.h"
 #include "node/lua/runtime.h"
 #include "node/node.h"
 #include "node/shared/view.h"
 
 #include <lualib.h>
+#include <malloc.h>
+#include <sodium.h>
 
 enum {
     FIRST_WARNING_BYTES = 32 << 20,
     FIRST_WARNING_FIBERS = 16384
 };
 
+/* Constant once the node has started. */
+static struct image image;
+static lua_Integer seed;
+
+/* A state's first objects lie in one block with its vm: those of the image, and then as many as fit
+ * in what the allocator has rounded that block up by. */
+static inline bool is_built_in(const struct vm *vm, const void *block)
+{
+    return (uintptr_t)block - (uintptr_t)vm < vm->block_used;
+}
+
+/* Room in the block is not used twice, so it is for the kinds of object that tend to last. */
+static inline void *allocate_new(struct vm *vm, size_t size, bool tends_to_last)
+{
+    size_t padded = (size + sizeof(void *) - 1) & ~(sizeof(void *) - 1);
+    if (LIKELY(padded > vm->block_size - vm->block_used) || !tends_to_last)
+        return malloc(size);
+    vm->block_used += padded;
+    return (char *)vm + vm->block_used - padded;
+}
+
 static void *allocate(void *user_data, void *block, size_t old_size, size_t new_size)
 {
     struct vm *vm = user_data;
     if (new_size == 0) {
         vm->memory_bytes -= block ? old_size : 0;
-        free(block);
+        if (!is_built_in(vm, block))
+            free(block);
         return NULL;
     }
     /* With no block, `old_size` is the kind of object. */
     size_t total = vm->memory_bytes + new_size - (block ? old_size : 0);
     if (UNLIKELY(total > vm->ceiling_bytes) && total > vm->memory_bytes)
         return NULL;
-    void *moved = block ? realloc(block, new_size) : malloc(new_size);
-    if (LIKELY(moved))
-        vm->memory_bytes = total;
+    bool may_resize = block && !is_built_in(vm, block);
+    void *moved = may_resize ? realloc(block, new_size)
+                             : allocate_new(vm, new_size, !block && old_size >= LUA_TFUNCTION);
+    if (UNLIKELY(!moved))
+        return NULL;
+    if (block && !may_resize)
+        memcpy(moved, block, MIN_OF(old_size, new_size));
+    vm->memory_bytes = total;
     return moved;
 }
 
@@ -56,37 +86,61 @@ static int exit_process(lua_State *L)
     node_exit((int)luaL_optinteger(L, 1, EXIT_SUCCESS));
 }
 
-struct vm *vm_new(void)
+static void prepare(lua_State *L)
 {
-    struct vm *vm = must_alloc(sizeof *vm);
-    *vm = (struct vm){.ceiling_bytes = SIZE_MAX,
-                      .warning_bytes = FIRST_WARNING_BYTES,
-                      .fiber_warning_count = FIRST_WARNING_FIBERS};
-    list_init(&vm->idle_fibers);
-#if LUA_VERSION_NUM >= 505
-    lua_State *L = vm->L = lua_newstate(allocate, vm, luaL_makeseed(NULL));
-#else
-    lua_State *L = vm->L = lua_newstate(allocate, vm);
-#endif
-    if (!L)
-        out_of_memory(sizeof *vm);
     /* Each new thread starts with a copy of this. */
     *(struct fiber **)lua_getextraspace(L) = NULL;
     lua_atpanic(L, panic);
     lua_setwarnf(L, log_lua_warning, NULL);
-    lua_gc(L, LUA_GCSTOP);
     luaL_openlibs(L);
     shared_open_base(L);
-    require_open(L);
+    search_open(L);
     loader_set_paths(L);
     interrupt_open(L);
     lua_getglobal(L, "os");
     lua_pushcfunction(L, exit_process);
     lua_setfield(L, -2, "exit");
+    lua_pushcfunction(L, builtin_find_library("skynet"));
+    lua_call(L, 0, 0);
     lua_settop(L, 0);
     /* The main thread's stack keeps it. */
     lua_pushliteral(L, "lua");
-    vm->lua_protocol = lua_topointer(L, 1);
+    /* This also puts off the next collection until a small service has started. */
+    lua_gc(L, LUA_GCCOLLECT);
+}
+
+void vm_configure(void)
+{
+    image_make(&image, prepare);
+    randombytes_buf(&seed, sizeof seed);
+}
+
+/* Or every state would draw the same numbers. */
+static void seed_random(lua_State *L)
+{
+    static _Atomic lua_Integer states;
+    lua_getglobal(L, "math");
+    lua_getfield(L, -1, "randomseed");
+    lua_pushinteger(L, seed);
+    lua_pushinteger(L, states++);
+    lua_call(L, 2, 0);
+    lua_pop(L, 1);
+}
+
+struct vm *vm_new(void)
+{
+    struct vm *vm = must_alloc(sizeof *vm + image.size);
+    *vm = (struct vm){.L = image_copy(&image, (char *)(vm + 1)),
+                      .memory_bytes = image.lua_bytes,
+                      .block_used = sizeof *vm + image.size,
+                      .block_size = malloc_usable_size(vm),
+                      .ceiling_bytes = SIZE_MAX,
+                      .warning_bytes = FIRST_WARNING_BYTES,
+                      .fiber_warning_count = FIRST_WARNING_FIBERS};
+    list_init(&vm->idle_fibers);
+    lua_setallocf(vm->L, allocate, vm);
+    vm->lua_protocol = lua_topointer(vm->L, 1);
+    seed_random(vm->L);
     return vm;
 }
 

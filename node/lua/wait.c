@@ -43,7 +43,7 @@ static inline int32_t enlist(struct host *host, struct wait *wait, uint64_t time
     return session;
 }
 
-static void forget_token(lua_State *L, struct fiber *fiber)
+static NEVER_INLINE void forget_token(lua_State *L, struct fiber *fiber)
 {
     slot_push(L, fiber->host, SLOT_SLEEPERS);
     lua_rawgeti(L, LUA_REGISTRYINDEX, fiber->token);
@@ -209,7 +209,8 @@ static int report_call(lua_State *L)
     return host_tail_call(L, lua_gettop(L) - 1);
 }
 
-static void run_callback(struct host *host, struct wait *wait, enum wait_outcome outcome)
+static NEVER_INLINE void run_callback(struct host *host, struct wait *wait,
+                                      enum wait_outcome outcome)
 {
     struct fiber *fiber = fiber_take(host->vm->L, host);
     lua_State *L = fiber->L;

@@ -181,6 +181,6 @@ void idle_until_work(struct worker *worker)
     if (RELAXED_LOAD(&worker->queue.cost_ns) > SHORT_WAIT_NS ||
         run_queue_length(&scheduler.shared) > 0)
         idle_wake_one();
-    worker->now_ns = clock_now_ns();
+    worker->now_ns = stopwatch_read(&worker->watch);
     learn_from_wait(worker, spins, worker->now_ns - began_ns < SHORT_WAIT_NS);
 }

@@ -27,6 +27,8 @@ void task_defer(struct task *task);
 void task_set_label(uint32_t label);
 /* The time since the run began or this was last called. */
 uint64_t task_lap_ns(void);
+/* The same without ending the lap; 0 on a thread that is no worker. */
+uint64_t task_lap_so_far_ns(void);
 /* When the run began or task_lap_ns() was last called, on clock_now_ns(). */
 uint64_t task_lap_began_ns(void);
 /* Whether the run should make way for others: by the clock, or as of the last lap. */

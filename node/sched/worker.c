@@ -46,7 +46,7 @@ void task_wake(struct task *task)
         return;
     }
     if (UNLIKELY(worker->cost_ns > WAKE_COST_NS) && worker->first_wake_ns == 0)
-        worker->first_wake_ns = clock_now_ns();
+        worker->first_wake_ns = stopwatch_read(&worker->watch);
     uint64_t wait_ns = worker->tail_ns;
     if (RELAXED_LOAD(&worker->next)) {
         wait_ns += worker->next_cost_ns;
@@ -80,9 +80,14 @@ void task_set_label(uint32_t label)
 uint64_t task_lap_ns(void)
 {
     uint64_t began_ns = self->now_ns;
-    self->now_ns = clock_now_ns();
+    self->now_ns = stopwatch_read(&self->watch);
     self->lapped = true;
     return self->now_ns - began_ns;
+}
+
+uint64_t task_lap_so_far_ns(void)
+{
+    return self ? stopwatch_read(&self->watch) - self->now_ns : 0;
 }
 
 uint64_t task_lap_began_ns(void)
@@ -92,7 +97,7 @@ uint64_t task_lap_began_ns(void)
 
 bool task_is_overdue(void)
 {
-    return clock_now_ns() - RELAXED_LOAD(&self->run_began_ns) > SLICE_NS;
+    return stopwatch_read(&self->watch) - RELAXED_LOAD(&self->run_began_ns) > SLICE_NS;
 }
 
 bool task_was_overdue(void)
@@ -136,7 +141,7 @@ static void tend_loop(struct worker *worker)
     if (worker->now_ns > loop_released_ns() + LOOP_INTERVAL_NS && loop_try_acquire()) {
         loop_turn(NULL, NULL);
         loop_release();
-        worker->now_ns = clock_now_ns();
+        worker->now_ns = stopwatch_read(&worker->watch);
     }
     if (worker->now_ns - worker->busy_since_ns > BUSY_NS)
         idle_wake_one();
@@ -174,13 +179,13 @@ static void run(struct worker *worker, struct task *task)
     RELAXED_STORE(&worker->label, 0);
     worker->cost_ns = worker->tail_ns = 0;
     if (!worker->lapped)
-        worker->now_ns = clock_now_ns();
+        worker->now_ns = stopwatch_read(&worker->watch);
 }
 
 static void work(void *argument)
 {
     struct worker *worker = self = argument;
-    worker->now_ns = clock_now_ns();
+    worker->now_ns = stopwatch_read(&worker->watch);
     for (;;) {
         if (UNLIKELY(worker->now_ns >= worker->slice_ends_ns) && worker_has_tasks(worker))
             end_slice(worker);

@@ -4,12 +4,14 @@
 #include "node/base/list.h"
 #include "node/sched/run_queue.h"
 #include "node/sched/scheduler.h"
+#include "node/sched/stopwatch.h"
 
 #include <uv.h>
 
 struct worker {
     /* The worker's own. */
-    uint64_t now_ns; /* the last reading of the clock */
+    struct stopwatch watch;
+    uint64_t now_ns; /* when the last lap ended, or the worker last became busy */
     uint64_t slice_ends_ns;
     uint64_t busy_since_ns;
     uint64_t first_wake_ns;    /* in this run, if it is being timed */

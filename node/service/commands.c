@@ -127,7 +127,7 @@ static const char *run_stat(const struct command *command)
 {
     struct service *service = command->service;
     const char *what = command->parameter;
-    double turn_s = (double)(clock_now_ns() - task_lap_began_ns()) / NS_PER_S;
+    double turn_s = (double)task_lap_so_far_ns() / NS_PER_S;
     if (strcmp(what, "mqlen") == 0)
         return ANSWER(command, "%zu", mailbox_length(&service->mailbox));
     if (strcmp(what, "message") == 0)

@@ -60,7 +60,9 @@ static bool attend(struct service *service)
     return true;
 }
 
-static inline void handle_messages(struct service *service)
+/* A Lua yield is a longjmp, after which the processor mispredicts every return up to the worker. So
+ * the path down to a handler has as few frames as it can. */
+static ALWAYS_INLINE void handle_messages(struct service *service)
 {
     struct mailbox *mailbox = &service->mailbox;
     for (unsigned handled = 1;; handled++) {
@@ -86,7 +88,7 @@ static inline void handle_messages(struct service *service)
 }
 
 /* Returns whether the service needs another turn. If not, it is no longer the caller's. */
-static inline bool take_turn(struct service *service, struct task *task)
+static ALWAYS_INLINE bool take_turn(struct service *service, struct task *task)
 {
     current = service;
     task_set_label(service_handle(service));

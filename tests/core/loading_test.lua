@@ -71,11 +71,25 @@ test.case("a loader of the user's gets skynet's globals, after which preload is 
     test.eq(node:stop(), 0)
 end)
 
+test.case("states that are copies of one image share nothing", function()
+    local function draw()
+        local drawer = test.server { draw = function()
+            local before = rawget(string, "mark")
+            rawset(string, "mark", true)
+            return math.random(math.maxinteger), before
+        end }
+        return skynet.call(drawer, "lua", "draw")
+    end
+    local first, second = { draw() }, { draw() }
+    test.ok(first[1] ~= second[1])
+    test.eq({ first[2], second[2] }, {})
+end)
+
 test.case("clearing the cache frees the old code", function()
     local path = test.write("large.lua", ("_G.text = '%s'"):format(("x"):rep(200000)))
     local node = test.node()
     local function rounds()
-        for _ = 1, 200 do
+        for _ = 1, 80 do
             skynet.cache.clear(path)
             skynet.send(test.spawn(function() dofile(path) end), "debug", "EXIT")
         end
@@ -83,5 +97,5 @@ test.case("clearing the cache frees the old code", function()
     node:run(rounds)
     local before = node:rss()
     node:run(rounds)
-    test.ok(test.build:find "address" or test.build:find "thread" or node:rss() - before < 15 << 20)
+    test.ok(test.build:find "address" or test.build:find "thread" or node:rss() - before < 10 << 20)
 end)

@@ -1,6 +1,6 @@
 ---@meta skynet.runtime
 --- What the runtime's own Lua modules and services need of C. It is not for programs.
-local runtime = { PTYPE_WATCH = 254, require = require }
+local runtime = { PTYPE_WATCH = 254 }
 
 --- skynet_command() of the C API.
 ---@param name string
