@@ -208,7 +208,7 @@ end
 
 ---@async
 function command.publish(_, name, ticket)
-    local view = assert(core.fetch("transit", { ticket })[1])
+    local view = core.fetch("transit", { ticket })[1] or error "no value has this ticket"
     core.change("transit", "delete", { ticket })
     assert(#name <= LONGEST_NAME, "the name of published sharedata is over 512 bytes")
     local hash = core.hash(view)

@@ -65,6 +65,9 @@ static void receive(struct service *service, struct message *message)
                     route_refusal(result));
 }
 
+static entry_done announced;
+
+/* Only a subscriber waits, so only its change may give up on the directory. */
 static int change_entry(enum entry_action action, uint64_t channel, entry_done *done, void *context,
                         struct error *err)
 {
@@ -72,7 +75,8 @@ static int change_entry(enum entry_action action, uint64_t channel, entry_done *
     snprintf(key, sizeof key, "%" PRIu64 "@%" PRIu32, channel, handle_this_node());
     struct entry_change change = {action,
                                   {slice_of(SPACE), slice_of(key), slice_of(""), own_relay},
-                                  .reclaim = action != ENTRY_REMOVE};
+                                  .reclaim = action != ENTRY_REMOVE,
+                                  .in_background = done != announced};
     return harbor_change(&change, done, context, err);
 }
 
@@ -107,7 +111,6 @@ void relay_announce(uint64_t channel, uint64_t epoch, uint32_t subscriber, int32
         announced(asked, &(struct entry_outcome){.error = err.text});
 }
 
-/* If this fails, the home only goes on sending what nobody here wants. */
 void relay_withdraw(uint64_t channel)
 {
     struct error err;
@@ -132,11 +135,11 @@ static void watch_entries(void *argument)
     harbor_watch(&watcher, slice_of(SPACE));
 }
 
-/* An error comes only after `node_timeout`, so this does not spin. */
+/* It is refused if the node was declared down meanwhile. */
 static void registered(void *context, const struct entry_outcome *outcome)
 {
     struct error err;
-    if (outcome->error)
+    if (!outcome->error && !outcome->done)
         change_entry(ENTRY_PUT, 0, registered, NULL, &err);
 }
 

@@ -95,8 +95,8 @@ test.case("bytes given to a program's own unpack last while dispatch blocks", fu
     test.eq(got, { "TEXT", skynet.packstring(1) })
 end)
 
-test.case("a publisher is held back by a slow subscriber", { real_time = true }, function()
-    local id, count, longest = create(), 0, 0
+local function slow_listener(id)
+    local count, longest = 0, 0
     local slow = test.server {
         join = function()
             multicast.new {
@@ -110,13 +110,27 @@ test.case("a publisher is held back by a slow subscriber", { real_time = true },
         report = function() return count, longest end,
     }
     skynet.call(slow, "lua", "join")
+    return slow
+end
+
+local function flood(id, slow)
     local channel = multicast.new { channel = id }
     for i = 1, 100000 do
         channel:publish(i)
     end
-    count, longest = skynet.call(slow, "lua", "report")
-    test.eq(count, 100000)
-    test.ok(longest < 50000)
+    test.eventually(function() return skynet.call(slow, "lua", "report") == 100000 end)
+    test.ok(select(2, skynet.call(slow, "lua", "report")) < 50000)
+end
+
+test.case("a publisher is held back by a slow subscriber", { real_time = true }, function()
+    local id = create()
+    flood(id, slow_listener(id))
+end)
+
+test.case("a slow subscriber on another node loses nothing, and its mailbox stays short", function()
+    local home, other = test.mesh(2)
+    local id = home:run(create)
+    home:run(flood, id, other:run(slow_listener, id))
 end)
 
 test.case("all nodes hear all publishers in one order, until the channel is deleted", function()

@@ -65,6 +65,33 @@ test.case("a node that joins or restarts has it before its start service runs", 
     test.eq(holder:run(read, "flags"), { "second" })
 end)
 
+test.case("survivors agree on one whole version when a publisher dies at any point", function()
+    local a, publisher, b = test.mesh(3, { config = { node_timeout = 2 } })
+    for round = 1, tables.size(2, 30) do
+        local acknowledged = publisher:run(function()
+            local first = sharedata.publish("items", { rows = tables.items(2000) })
+            skynet.fork(function()
+                for number = 1, math.huge do
+                    sharedata.publish("items", { number, rows = tables.items(2000) })
+                end
+            end)
+            skynet.sleep(round * 1.3)
+            return first
+        end)
+        publisher:kill()
+        publisher:start()
+        test.eventually(function()
+            local seen = publisher:run(read, "items")
+            return #seen.rows == 2000 and a:run(read, "items")[1] == seen[1]
+                and b:run(read, "items")[1] == seen[1]
+        end)
+        test.ok(a:run(publish, "items", {}) > acknowledged)
+    end
+    b:run(function()
+        test.eventually(function() return sharedata.memory() < 300 end, "staged bytes are freed")
+    end)
+end)
+
 test.case("a member that was declared down catches up when it is back", function()
     local publisher, sleeper = test.mesh(2, { config = { node_timeout = 1 } })
     publisher:run(publish, "flags", { 1 })
