@@ -11,6 +11,7 @@ struct stream {
     uint64_t id, pair;
     uint64_t batch; /* that holds its BEGIN frame */
     size_t taken;
+    size_t trailing; /* bytes of its pair's small messages that the peer must keep behind it */
 };
 
 /* A batch, or one chunk of a stream. The last chunk owns the stream. */
@@ -139,6 +140,20 @@ static inline void load(struct outbox_yield *cargo, const struct envelope *envel
     }
 }
 
+static uint64_t pair_of(const struct envelope *envelope)
+{
+    return target_key(&envelope->to) ^ (uint64_t)envelope->source << 32;
+}
+
+size_t outbox_trailing(const struct outbox *box, const struct envelope *envelope, int *lane)
+{
+    const struct stream *stream = map_get(&box->pairs, pair_of(envelope));
+    if (!stream)
+        return 0;
+    *lane = lane_of(stream->message->size);
+    return stream->trailing;
+}
+
 void outbox_add_small(struct outbox *box, const struct envelope *envelope,
                       const struct message *message, struct relay *relay)
 {
@@ -147,6 +162,9 @@ void outbox_add_small(struct outbox *box, const struct envelope *envelope,
     frame_write_message(&batch->frames, envelope, message->data, message->size);
     box->backlog[LANE_SMALL] += batch->frames.size - before;
     load(&batch->cargo, envelope, relay);
+    struct stream *ahead = box->pairs.count > 0 ? map_get(&box->pairs, pair_of(envelope)) : NULL;
+    if (ahead)
+        ahead->trailing += batch->frames.size - before;
 }
 
 void outbox_add_frame(struct outbox *box, const struct frame *frame)
@@ -179,7 +197,7 @@ void outbox_add_large(struct outbox *box, const struct envelope *envelope, struc
     struct stream *stream = must_alloc(sizeof *stream);
     *stream = (struct stream){.message = message,
                               .id = begin.stream,
-                              .pair = target_key(&envelope->to) ^ (uint64_t)envelope->source << 32,
+                              .pair = pair_of(envelope),
                               .batch = box->batches_opened};
     load(&stream->cargo, envelope, relay);
     struct stream *predecessor = map_put(&box->pairs, stream->pair, stream);

@@ -83,6 +83,10 @@ void outbox_add_large(struct outbox *box, const struct envelope *envelope, struc
                       struct relay *relay);
 void outbox_add_frame(struct outbox *box, const struct frame *frame);
 
+/* The bytes of small messages that follow an unfinished large one of the same pair, and its lane.
+ */
+size_t outbox_trailing(const struct outbox *box, const struct envelope *envelope, int *lane);
+
 bool outbox_has_record(const struct outbox *box);
 /* Appends the text of that record. Fills in the sequence number of `head`. */
 void outbox_take(struct outbox *box, struct record_head *head, struct buffer *text);

@@ -21,15 +21,30 @@ static size_t backlog_of(const struct link *link, int lane)
     return link->waiting_bytes + link->outbox.backlog[lane];
 }
 
-bool pause_hold(struct link *link, struct service *sender, const struct target *to, int lane)
+/* The lane whose valve a sender should wait at, or -1. Small messages that are acknowledged may
+ * still pile up at the peer, behind a large one of their own pair. */
+static inline int crowded_lane(const struct link *link, const struct envelope *envelope,
+                               size_t size)
+{
+    int lane = lane_of(size);
+    if (UNLIKELY(backlog_of(link, lane) >= crowded_bytes(lane)))
+        return lane;
+    if (UNLIKELY(link->outbox.pairs.count > 0) &&
+        outbox_trailing(&link->outbox, envelope, &lane) >= crowded_bytes(LANE_SMALL))
+        return lane;
+    return -1;
+}
+
+bool pause_hold(struct link *link, struct service *sender, const struct envelope *envelope,
+                size_t size)
 {
     if (UNLIKELY(link->pauses.count > 0) && !link->silent) {
-        struct valve *valve = map_get(&link->pauses, target_key(to));
+        struct valve *valve = map_get(&link->pauses, target_key(&envelope->to));
         if (valve && valve_hold(valve, sender))
             return true;
     }
-    if (LIKELY(backlog_of(link, lane) < crowded_bytes(lane)) || link->stalled ||
-        !valve_hold(&link->valves[lane], sender))
+    int lane = crowded_lane(link, envelope, size);
+    if (LIKELY(lane < 0) || link->stalled || !valve_hold(&link->valves[lane], sender))
         return false;
     if (link->holding_since_ns == 0) {
         link->holding_since_ns = link->host->now_ns(link->host);

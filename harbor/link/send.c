@@ -86,9 +86,8 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
         message_free(what->message);
         return SEND_FULL;
     }
-    int lane = lane_of(what->message->size);
-    bool held =
-        what->limited && what->sender && pause_hold(link, what->sender, &what->envelope->to, lane);
+    bool held = what->limited && what->sender &&
+                pause_hold(link, what->sender, what->envelope, what->message->size);
     if (LIKELY(state == LINK_UP))
         send_queue(link, what->envelope, what->message);
     else

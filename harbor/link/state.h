@@ -268,7 +268,8 @@ void receive_abandon(struct link *link);
 
 /* pause.c */
 /* Any thread, under `lock`, before the message is queued. True means that `sender` is held. */
-bool pause_hold(struct link *link, struct service *sender, const struct target *to, int lane);
+bool pause_hold(struct link *link, struct service *sender, const struct envelope *envelope,
+                size_t size);
 /* Under `lock`, when the peer has acknowledged something. */
 void pause_note_progress(struct link *link, uint64_t now_ns);
 /* Under `lock`. Lets go of the senders that the link's own backlog holds. */

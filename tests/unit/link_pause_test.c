@@ -96,6 +96,19 @@ static void a_huge_message_holds_only_senders_of_its_like(void **state)
     assert_true(send_is_held(t, 2, 5 * MIB));
 }
 
+static void small_messages_do_not_pile_up_behind_a_huge_one(void **state)
+{
+    struct trio *t = *state;
+    trio_join(t);
+    assert_false(send_is_held(t, 1, 64 * MIB));
+    size_t sent = 0;
+    for (; !send_is_held(t, 1, 8 * KIB); sent++)
+        sim_run(t->sim, 100 * NS_PER_US);
+    assert_in_range(sent, 127, 128);
+    assert_int_equal(t->b.count, 0);
+    assert_false(send_is_held(t, 2, 1));
+}
+
 static void a_stalled_link_holds_for_one_second(void **state)
 {
     struct trio *t = *state;
@@ -159,6 +172,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_backlog_holds_senders_until_it_is_acknowledged),
         TEST(a_huge_message_holds_only_senders_of_its_like),
+        TEST(small_messages_do_not_pile_up_behind_a_huge_one),
         TEST(a_stalled_link_holds_for_one_second),
         TEST(a_crowded_receiver_holds_its_own_senders_until_it_has_room),
         TEST(a_pause_lapses_when_its_node_is_silent_and_ends_with_the_session),
