@@ -20,6 +20,7 @@ local LEASE_POLL = 5
 ---@field name string
 ---@field line string the service and its arguments
 ---@field callers fun(ok: boolean, ...)[] those waiting for there to be an instance
+---@field has_worked? boolean there has been one, so a failure to start is no mistake in the offer
 
 ---@class singletons.Instance
 ---@field handle integer 0 until it is launched
@@ -46,6 +47,7 @@ end
 local function review(offer)
     local entry = directory.get(NAMES, offer.name)
     if entry and entry.value == MARK then
+        offer.has_worked = true
         answer_callers(offer, entry.owner)
     elseif entry and #offer.callers > 0 then
         skynet.error(("the singleton %s waits for %s to give up that name"):format(
@@ -156,7 +158,7 @@ local function keep(offer)
             while not pcall(directory.remove, SEATS, offer.name, skynet.self()) do
                 skynet.sleep(LEASE_POLL)
             end
-            if failure and #offer.callers > 0 then
+            if failure and not offer.has_worked then
                 offers[offer.name] = nil
                 answer_callers(offer, nil, failure)
             elseif failure then

@@ -76,6 +76,44 @@ test.case("with all of etcd away, links and known names go on working", function
     test.eq(a:run(echo, "ECHO", 8), 8)
 end)
 
+test.case("with etcd's quota full, writes raise until the alarm is disarmed", function()
+    local cluster = etcd.start(1)
+    local a = test.mesh(1, { config = cluster:config { node_timeout = 1 } })
+    local function alarm(action)
+        test.contains(cluster[1]:post("maintenance/alarm",
+            ('{"action":"%s","memberID":1,"alarm":"NOSPACE"}'):format(action)), "NOSPACE")
+    end
+    alarm "ACTIVATE"
+    test.raises("database space exceeded", a.run, a, datacenter.set, "key", 1)
+    alarm "DEACTIVATE"
+    set_in_the_end(a, "key", 2)
+    test.eq(a:run(datacenter.get, "key"), 2)
+end)
+
+test.case("a node waits for etcd to come, and stops when told to while it is away", function()
+    local cluster = etcd.start(1)
+    cluster[1].process:kill()
+    local a = test.mesh(1, { config = cluster:config { shutdown_timeout = 600 }, late = true })
+    a:launch()
+    a:logged "waiting to join the mesh: etcd at"
+    cluster[1]:launch()
+    a:ready()
+    cluster[1].process:freeze()
+    test.eq(a:stop(), 0)
+end)
+
+test.case("a node with another secret does not get in", function()
+    local cluster = etcd.start(1)
+    local a, stranger = test.mesh(2, {
+        config = function(id) return cluster:config { secret = tostring(id):rep(64) } end,
+        late = function(id) return id == 2 end,
+    })
+    stranger:launch()
+    stranger:logged "secret"
+    a:run(datacenter.set, "key", 1)
+    test.eq(#a:run(harbor.nodes), 1)
+end)
+
 test.case("a write whose reply is lost takes effect once", function()
     local cluster, relay, losses = etcd.start(1), nil, 0
     local replies = 0

@@ -2,9 +2,7 @@
  * its key is new: to write the key again would move the piece for those who read it later. */
 #include "harbor/directory/etcd/parts.h"
 
-/* Every node sees a lease go, and one is enough to write its end. So they wait their turn. */
-#define END_TURN_MS 20
-#define END_WAIT_MAX_MS 400
+#define MIN_TURN_MS 30
 
 enum {
     READ_EPOCH,
@@ -119,7 +117,40 @@ static bool is_dropped(const struct etcd_store *store, uint64_t lease)
     return !map_get(&store->alive, lease);
 }
 
-static void write_an_end(uv_timer_t *timer);
+/* Every node sees a lease go, and one is enough to write its end. The node with the least lease
+ * does so at once; if the end is still missing a turn later, the next two do, then four. */
+static uint64_t wait_for_turn_ms(const struct etcd_store *store)
+{
+    size_t rank = 1;
+    MAP_EACH (lease, &store->alive)
+        rank += lease->id < store->lease.id;
+    uint64_t turns = 0;
+    while (rank >>= 1)
+        turns++;
+    return turns * MAX_OF(MIN_TURN_MS, 2 * store->client.latency_ms);
+}
+
+/* 0 when the log has every end, or will have without this node's help. */
+static uint64_t lease_to_end(const struct etcd_store *store)
+{
+    MAP_EACH (entry, &store->journal.authors)
+        if (is_dropped(store, entry->id) && !((struct author *)entry->value)->end_is_written)
+            return entry->id;
+    return 0;
+}
+
+static void on_end_written(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply);
+
+static void write_an_end(uv_timer_t *timer)
+{
+    struct etcd_store *store = CONTAINER_OF(timer, struct etcd_store, append.end_timer);
+    struct piece end = {.lease = lease_to_end(store), .number = PIECE_END_OF_LEASE, .bytes = ""};
+    if (!end.lease || !store->watch.is_open)
+        return;
+    store->append.ending = end.lease;
+    store->append.end_epoch = store->epoch;
+    write_piece(store, &store->append.end_call, &end, on_end_written);
+}
 
 static void on_end_written(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
 {
@@ -128,24 +159,11 @@ static void on_end_written(struct etcd_call *call, enum etcd_outcome outcome, co
     struct author *author = map_get(&store->journal.authors, store->append.ending);
     if (fate == PIECE_WRITTEN && author)
         author->end_is_written = true;
-    if (fate != PIECE_LEASE_LOST)
+    /* Of several nodes that are at it, only the quickest goes straight on. */
+    if (etcd_succeeded(reply))
         write_an_end(&store->append.end_timer);
-}
-
-static void write_an_end(uv_timer_t *timer)
-{
-    struct etcd_store *store = CONTAINER_OF(timer, struct etcd_store, append.end_timer);
-    if (!store->watch.is_open)
-        return;
-    MAP_EACH (entry, &store->journal.authors) {
-        if (is_dropped(store, entry->id) && !((struct author *)entry->value)->end_is_written) {
-            store->append.ending = entry->id;
-            store->append.end_epoch = store->epoch;
-            struct piece end = {.lease = entry->id, .number = PIECE_END_OF_LEASE, .bytes = ""};
-            write_piece(store, &store->append.end_call, &end, on_end_written);
-            return;
-        }
-    }
+    else if (fate != PIECE_LEASE_LOST)
+        append_ends(store);
 }
 
 bool append_ends(struct etcd_store *store)
@@ -153,20 +171,18 @@ bool append_ends(struct etcd_store *store)
     struct etcd_append *append = &store->append;
     if (!append->may_lack_ends)
         return true;
-    size_t dropped = 0, turn = 0;
-    MAP_EACH (entry, &store->journal.authors) {
-        if (is_dropped(store, entry->id))
-            dropped++;
-        else if (store->is_ready && entry->id < store->lease.id)
-            turn++;
-    }
-    append->may_lack_ends = dropped > 0;
-    if (dropped == 0)
+    size_t lacking = 0;
+    MAP_EACH (entry, &store->journal.authors)
+        lacking += is_dropped(store, entry->id);
+    /* Another node is getting on with it. */
+    if (lacking < append->lacking_ends)
         uv_timer_stop(&append->end_timer);
-    else if (!etcd_is_busy(&append->end_call) && !uv_is_active((uv_handle_t *)&append->end_timer))
-        uv_timer_start(&append->end_timer, write_an_end,
-                       MIN_OF(turn * END_TURN_MS, END_WAIT_MAX_MS), 0);
-    return dropped == 0;
+    append->lacking_ends = lacking;
+    append->may_lack_ends = lacking > 0;
+    if (lacking > 0 && !etcd_is_busy(&append->end_call) &&
+        !uv_is_active((uv_handle_t *)&append->end_timer))
+        uv_timer_start(&append->end_timer, write_an_end, wait_for_turn_ms(store), 0);
+    return lacking == 0;
 }
 
 void append_stop(struct etcd_store *store)

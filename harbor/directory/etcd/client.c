@@ -6,6 +6,8 @@
 
 #define RETRY_MS 100
 #define RETRY_AFTER_REFUSAL_MS 1000
+#define LATENCY_MARGIN 3
+#define MAX_PATIENCE_FACTOR 8
 #define KEEPALIVE_S 10L
 #define SLOWEST_BYTES_PER_MS 1000
 #define MAX_REPLY_BYTES ((size_t)256 << 20)
@@ -33,7 +35,7 @@ static const struct known_error {
     {"auth store is old", VERDICT_LOG_IN},
     {"revision in header is old", VERDICT_LOG_IN},
     {"authentication failed", VERDICT_REFUSAL},
-    {"permission denied", VERDICT_REFUSAL},
+    {"permission denied", VERDICT_REFUSAL, ETCD_FORBIDDEN},
     {"CommonName", VERDICT_REFUSAL},
     {"database space exceeded", VERDICT_REFUSAL},
     {"request is too large", VERDICT_REFUSAL},
@@ -43,6 +45,7 @@ static const struct known_error {
     {"alert bad certificate", VERDICT_REFUSAL},
     {"alert certificate", VERDICT_REFUSAL},
     {"alert unknown ca", VERDICT_REFUSAL},
+    {"wrong version number", VERDICT_REFUSAL},
     {"HTTP request to an HTTPS server", VERDICT_REFUSAL},
 };
 
@@ -114,8 +117,10 @@ static void leave_member(struct etcd_client *client, bool is_refusal, const char
     client->turn++;
     client->failures++;
     client->refusals = is_refusal ? client->refusals + 1 : 0;
-    LIST_EACH (link, &client->streams)
-        wait_for_retry(CONTAINER_OF(link, struct etcd_call, link));
+    if (members > 1) {
+        LIST_EACH (link, &client->streams)
+            wait_for_retry(CONTAINER_OF(link, struct etcd_call, link));
+    }
     if (client->failures > members || client->refusals >= members)
         client->out_of_reach(client, trouble.text, client->refusals >= members);
 }
@@ -147,6 +152,14 @@ void etcd_distrust(struct etcd_call *stream, const char *cause)
         attempt_failed(stream, verdict == VERDICT_LOG_IN ? verdict : VERDICT_TRY_ELSEWHERE, cause);
 }
 
+static void note_answer(const struct etcd_call *call)
+{
+    struct etcd_client *client = call->client;
+    uint64_t took_ms = (clock_now_ns() - call->sent_ns) / NS_PER_MS;
+    client->latency_ms = MAX_OF(took_ms, client->latency_ms / 2);
+    client->failures = client->refusals = 0;
+}
+
 /* NULL when `reply` is no error. The gateway's streams wrap theirs in an object. */
 static const char *error_in(const json_t *reply)
 {
@@ -169,12 +182,13 @@ static void take_reply(struct etcd_call *call, const char *text, size_t size)
         error = foreign.text;
     }
     struct known_error known = error ? recognize(error) : (struct known_error){0};
-    if (known.verdict != VERDICT_ANSWER) {
+    if (known.verdict != VERDICT_ANSWER &&
+        !(known.outcome == ETCD_FORBIDDEN && call->is_optional)) {
         attempt_failed(call, known.verdict, error);
     } else {
         /* A member opens a stream without asking the others, so that proves little. */
         if (!call->make_request) {
-            call->client->failures = call->client->refusals = 0;
+            note_answer(call);
             etcd_cancel(call);
         }
         call->answered(call, known.outcome, result ? result : reply);
@@ -244,12 +258,14 @@ static void log_in(struct etcd_client *client)
     etcd_call(client, &client->login, "auth/authenticate", request, on_logged_in);
 }
 
-/* Doubles after every member has had its chance, so that an etcd which is merely slow is heard. */
+/* To give up on an etcd that is merely busy would add to its work. So the deadline follows the
+ * answers that it has been giving, and doubles after every member has had its chance. */
 static long deadline_ms(const struct etcd_call *call, size_t request_bytes)
 {
     const struct etcd_client *client = call->client;
-    size_t rounds = call->timeouts / MAX_OF(client->settings->location.member_count, 3);
-    return (long)((client->patience_ms << MIN_OF(rounds, 3)) +
+    size_t rounds = call->timeouts / client->settings->location.member_count;
+    uint64_t usual_ms = MAX_OF(client->patience_ms, LATENCY_MARGIN * client->latency_ms);
+    return (long)(MIN_OF(usual_ms << MIN_OF(rounds, 3), MAX_PATIENCE_FACTOR * client->patience_ms) +
                   (request_bytes + call->expected_bytes) / SLOWEST_BYTES_PER_MS);
 }
 
@@ -327,7 +343,8 @@ static void prepare(struct etcd_client *client, struct etcd_call *call, const ch
     *call = (struct etcd_call){.client = client,
                                .path = path,
                                .answered = answered,
-                               .expected_bytes = call->expected_bytes};
+                               .expected_bytes = call->expected_bytes,
+                               .is_optional = call->is_optional};
     list_init(&call->link);
 }
 

@@ -16,6 +16,7 @@ enum etcd_outcome {
     ETCD_NO_LEASE,
     ETCD_LEASE_EXISTS,
     ETCD_NO_REVISION, /* compacted, or ahead of etcd's own */
+    ETCD_FORBIDDEN,   /* only for a call that `is_optional` */
 };
 
 struct etcd_call;
@@ -27,6 +28,7 @@ typedef void etcd_answered(struct etcd_call *call, enum etcd_outcome outcome, co
 struct etcd_call {
     uint64_t sent_ns;      /* when the attempt that was answered began */
     size_t expected_bytes; /* the owner's guess at a large reply, which is given more time */
+    bool is_optional; /* the owner's: a lack of permission is an answer, and no cause to retry */
 
     struct etcd_client *client; /* NULL while idle */
     struct transfer transfer;
@@ -48,11 +50,12 @@ struct etcd_client {
 
     const struct etcd_settings *settings;
     uint64_t patience_ms;
-    uint64_t turn;    /* counts moves from one member to the next */
-    size_t failures;  /* turns in a row that have ended badly */
-    size_t refusals;  /* the latest of those that were refusals */
-    char *token_line; /* NULL until logged in */
-    uint64_t logins;  /* counts tokens */
+    uint64_t latency_ms; /* the worst of the latest answers */
+    uint64_t turn;       /* counts moves from one member to the next */
+    size_t failures;     /* turns in a row that have ended badly */
+    size_t refusals;     /* the latest of those that were refusals */
+    char *token_line;    /* NULL until logged in */
+    uint64_t logins;     /* counts tokens */
     struct etcd_call login;
     struct list waiting, streams;
     uv_timer_t retry;

@@ -7,6 +7,8 @@
 
 #include <unistd.h>
 
+#define MAX_SPREAD_LEASES 4
+
 static void renew(uv_timer_t *timer);
 
 static struct etcd_store *store_of(struct etcd_call *call)
@@ -104,15 +106,26 @@ static void on_granted(struct etcd_call *call, enum etcd_outcome outcome, const 
     free(who);
 }
 
-void lease_start(struct etcd_store *store)
+static void grant(uv_timer_t *timer)
 {
-    /* With an id of our choosing, a grant that is sent twice makes one lease. */
-    uint64_t random = 0;
-    uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
-    store->lease.id = random >> 1 | 1;
+    struct etcd_store *store = CONTAINER_OF(timer, struct etcd_store, lease.timer);
     json_t *seconds = etcd_integer((int64_t)((store->lease_ns + NS_PER_S - 1) / NS_PER_S));
     etcd_call(&store->client, &store->lease.call, "lease/grant",
               etcd_with(naming_lease(store), "TTL", seconds), on_granted);
+}
+
+void lease_start(struct etcd_store *store)
+{
+    struct etcd_lease *lease = &store->lease;
+    /* With an id of our choosing, a grant that is sent twice makes one lease. */
+    uint64_t random = 0;
+    uv_random(NULL, NULL, &random, sizeof random, 0, NULL);
+    lease->id = random >> 1 | 1;
+    /* Leases that run out before they are of use mean that etcd is swamped, as when a large mesh
+     * starts all at once. Nodes then spread their attempts. */
+    uint64_t spread_ms = MIN_OF(lease->attempts, MAX_SPREAD_LEASES) * store->lease_ns / NS_PER_MS;
+    lease->attempts++;
+    uv_timer_start(&lease->timer, grant, random % (spread_ms + 1), 0);
 }
 
 void lease_stop(struct etcd_store *store)

@@ -16,6 +16,7 @@
 
 struct etcd_lease {
     uint64_t id;
+    unsigned attempts; /* leases taken since the store was last ready */
     struct etcd_call call;
     uv_timer_t timer;
     uint64_t renewed_ns;    /* when the renewal in hand was sent */
@@ -49,6 +50,7 @@ struct etcd_append {
     int64_t epoch;   /* in which the piece in hand is being written */
     /* Writing the ends of other leases. */
     bool may_lack_ends;
+    size_t lacking_ends; /* when they were last counted */
     struct etcd_call end_call;
     uv_timer_t end_timer;
     uint64_t ending;
@@ -63,6 +65,7 @@ struct etcd_trim {
     struct manifest manifest; /* the one to come */
     int64_t replaces;         /* the revision of the one before */
     int64_t compact_to;
+    struct etcd_call compaction; /* needs no lease, so it goes on through trim_stop() */
 };
 
 struct etcd_store {

@@ -33,6 +33,7 @@ void store_review(struct etcd_store *store)
     if (!store->is_ready && has_all_ends && !etcd_is_busy(&store->append.call)) {
         store->is_ready = store->was_ever_ready = true;
         store->announced_lease = lease->id;
+        lease->attempts = 0;
         store->user->ready(store->user, lease->id);
     }
     if (store->announced_lease == lease->id && !store->is_stopped) {

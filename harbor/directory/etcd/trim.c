@@ -4,6 +4,8 @@
  * the node dies midway, the next epoch's snapshot clears up after it. */
 #include "harbor/directory/etcd/parts.h"
 
+#include "node/log/log.h"
+
 /* What etcd spends on a piece beside its bytes: two keys, a tombstone, and a joiner's time. */
 #define PIECE_OVERHEAD_BYTES 1024
 #define MIN_EPOCH_BYTES ((int64_t)1 << 20)
@@ -20,13 +22,22 @@ static void ignore_reply(struct etcd_call *call, enum etcd_outcome outcome, cons
 {
 }
 
+static void on_compacted(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
+{
+    if (outcome == ETCD_FORBIDDEN)
+        log_warning(NULL, "etcd does not let this user compact its history, which will fill its "
+                          "quota: run etcd with --auto-compaction-retention, and set "
+                          "etcd_compact = false");
+}
+
 static void on_swapped(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
 {
     struct etcd_store *store = store_of(call);
+    store->trim.compaction.is_optional = true;
     if (store->trim.compact_to > 0 && store->settings.compact)
-        etcd_call(&store->client, call, "kv/compaction",
+        etcd_call(&store->client, &store->trim.compaction, "kv/compaction",
                   json_pack("{so}", "revision", etcd_integer(store->trim.compact_to)),
-                  ignore_reply);
+                  on_compacted);
 }
 
 static json_t *delete_before(struct etcd_store *store, const char *folder, int64_t epoch)

@@ -100,10 +100,10 @@ static void on_result(struct etcd_call *stream, enum etcd_outcome outcome, const
         return;
     }
     store->watch.is_open = true;
+    store->watch.behind_since_ns = 0;
     const json_t *events = json_object_get(result, "events");
     for (size_t i = 0; i < json_array_size(events); i++) {
         const json_t *event = json_array_get(events, i);
-        store->watch.behind_since_ns = 0;
         if (!watch_take(store, json_object_get(event, "kv"), json_object_get(event, "type")))
             return;
     }
@@ -142,8 +142,9 @@ void watch_expect(struct etcd_store *store, int64_t revision)
     struct etcd_watch *watch = &store->watch;
     if (!etcd_is_busy(&watch->stream) || (watch->is_open && store->applied >= revision))
         return;
+    uint64_t quiet_ns = QUIET_NS + 2 * store->client.latency_ms * NS_PER_MS;
     if (!watch->behind_since_ns)
         watch->behind_since_ns = clock_now_ns();
-    else if (clock_now_ns() - watch->behind_since_ns >= QUIET_NS)
+    else if (clock_now_ns() - watch->behind_since_ns >= quiet_ns)
         etcd_distrust(&watch->stream, "its watch has gone quiet");
 }

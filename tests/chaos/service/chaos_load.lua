@@ -1,6 +1,7 @@
 -- One node's share of the load. What can be judged here fails the test at once. The rest goes to
 -- the history, which outlasts the process.
 local datacenter = require "skynet.datacenter"
+local directory = require "skynet.directory"
 local group = require "skynet.group"
 local harbor = require "skynet.harbor"
 local history = require "tests.chaos.lib.history"
@@ -10,8 +11,6 @@ require "skynet.manager"
 
 local node_count, pause = tonumber((...)), tonumber((select(2, ...)))
 local BURST = 10
--- A burst that took longer to send may have been frozen halfway, with a whole outage inside it.
-local UNBROKEN_BURST_NS = 50e6
 
 local me = skynet.self() >> 24
 local in_flight = {}
@@ -48,27 +47,40 @@ local function receive(source, number, acknowledged)
     end
 end
 
+-- Counts the times that a peer was reported down or without its name, when sends may be dropped.
+local upsets = {}
+
+local function watch_for_upsets()
+    local function count(peer, is_upset)
+        if peer and is_upset then
+            upsets[peer] = (upsets[peer] or 0) + 1
+        end
+    end
+    harbor.watch(function(peer, is_up) count(peer, not is_up) end)
+    directory.watch("name", function(entry, is_gone)
+        count(tonumber(entry.key:match "^LOAD(%d+)$"), is_gone)
+    end)
+end
+
 local function call_peer(peer)
-    local number, last_answerer = 0, nil
+    local name, number, last_answerer, last_upsets = "LOAD" .. peer, 0, nil, nil
     repeat_step("a call to node " .. peer, function()
-        local name, began = "LOAD" .. peer, skynet.hpc()
-        local before = last_answerer
-        last_answerer = nil
+        local before, upsets_before = last_answerer, last_upsets
+        last_answerer, last_upsets = nil, upsets[peer]
         for _ = 1, BURST do
             number = number + 1
             skynet.send(name, "lua", "receive", number, false, ("x"):rep(math.random(2000)))
         end
-        local is_unbroken = skynet.hpc() - began < UNBROKEN_BURST_NS
         number = number + 1
         local ok, echoed, run, answerer = pcall(skynet.call, name, "lua", "receive", number, true)
-        totals.calls = totals.calls + 1
+        totals.calls, totals.failed = totals.calls + 1, totals.failed + (ok and 0 or 1)
         if ok then
             test.eq(echoed, number, "the reply is this call's")
-            test.ok(run > BURST or answerer ~= before or not is_unbroken,
-                ("a send to node %d between two answered calls was lost"):format(peer))
+            if run <= BURST and answerer == before then
+                test.eventually(function() return upsets[peer] ~= upsets_before end,
+                    ("a send that was lost on the way to node %d has a cause"):format(peer), 3)
+            end
             last_answerer = answerer
-        else
-            totals.failed = totals.failed + 1
         end
     end)
 end
@@ -108,6 +120,7 @@ skynet.start(function()
     skynet.dispatch("lua", function(_, source, command, ...)
         commands[command](source, ...)
     end)
+    watch_for_upsets()
     skynet.register ".load"
     skynet.register("LOAD" .. me)
     skynet.fork(function()
