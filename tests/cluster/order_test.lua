@@ -10,8 +10,14 @@ test.case("sends from a cold start arrive in order, over one connection", functi
     local relay = test.relay(address)
     cluster.reload { db = relay.address }
     local spellings = { handle, "@probe", ".probe" }
-    for i = 1, 100000 do cluster.send("db", spellings[i % 3 + 1], "step", i) end
-    test.eq(cluster.call("db", handle, "steps"), { last = 100000, disorder = 0 })
+    -- The relay runs in this service, so another does the sending.
+    local sender = test.server {
+        flood = function()
+            for i = 1, 100000 do cluster.send("db", spellings[i % 3 + 1], "step", i) end
+            return cluster.call("db", handle, "steps")
+        end,
+    }
+    test.eq(skynet.call(sender, "lua", "flood"), { last = 100000, disorder = 0 })
     test.eq(relay.connections, 1)
 end)
 
