@@ -41,11 +41,14 @@ LIBS := -Wl,--push-state,--no-as-needed -lmimalloc -Wl,--pop-state $(LIBS)
 endif
 ifeq ($(LTO),1)
 PROJECT_CFLAGS += -flto=auto
+# Once it inlines across files, gcc takes both branches of message_free() for possible.
+LINK_FLAGS := -Wno-free-nonheap-object
 endif
 ifeq ($(WERROR),1)
 PROJECT_CFLAGS += -Werror
 endif
 COMPILE := $(CC) $(PROJECT_CFLAGS) $(CPPFLAGS) $(CFLAGS)
+LINK := $(COMPILE) $(LINK_FLAGS) $(LDFLAGS)
 
 find = $(sort $(shell find $(wildcard $1) /dev/null -type f $2))
 SOURCES := $(call find,node harbor cluster lualib service,-name '*.c')
@@ -143,7 +146,7 @@ Q = @$(if $(findstring s,$(firstword -$(MAKEFLAGS))),,echo '  $@';)
 endif
 
 $(BUILD)/skyharbor: $(OBJECTS) node/exports.list
-	$(Q)$(COMPILE) $(LDFLAGS) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
+	$(Q)$(LINK) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
 
 $(BUILD)/lua.a: $(STATIC_LUA) $(BUILD)/flags
 	$(Q)objcopy $(RENAMES:%=--redefine-sym %) $< $@
@@ -176,11 +179,11 @@ $(BUILD)/runtime.a $(BUILD)/sim.a:
 
 $(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/sim.a $(BUILD)/runtime.a
 	@mkdir -p $(@D)
-	$(Q)$(COMPILE) $(LDFLAGS) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
+	$(Q)$(LINK) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
 
 $(BUILD)/tests/fuzz/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/sim.a $(BUILD)/runtime.a
 	@mkdir -p $(@D)
-	$(Q)$(COMPILE) -fsanitize=fuzzer $(LDFLAGS) -o $@ $^ $(LIBS)
+	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
 run-fuzzers: $(FUZZERS:=.run)
 $(BUILD)/tests/fuzz/%.run: $(BUILD)/tests/fuzz/%
