@@ -2,6 +2,11 @@
 
 #include "harbor/self.h"
 
+/* A build without it shows that tests/datacenter/history_test.lua finds stale reads. */
+#ifndef DATACENTER_CONFIRMS
+#define DATACENTER_CONFIRMS true
+#endif
+
 static struct directory *const directory = &harbor_mesh.directory;
 
 /* ---- Reading */
@@ -103,7 +108,7 @@ void datacenter_write(enum operation operation, uint32_t keys, struct slice argu
 {
     struct tree_write *write = must_alloc(sizeof *write);
     *write = (struct tree_write){
-        .posted.write = {.operation = operation, .confirm = true, .done = written},
+        .posted.write = {.operation = operation, .confirm = DATACENTER_CONFIRMS, .done = written},
         .caller = caller,
         .session = session,
     };

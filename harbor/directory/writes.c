@@ -270,9 +270,6 @@ static void complete_confirmed(struct directory *directory, uint64_t now_ns)
             slowest = id;
         }
     }
-#ifdef DIRECTORY_BUG_NO_CONFIRM
-    all_have = UINT64_MAX;
-#endif
     uint64_t patience_ns = patience_of(directory);
     while (!list_is_empty(&directory->applied)) {
         struct write *write = write_of(directory->applied.next);
