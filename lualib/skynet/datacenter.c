@@ -125,17 +125,22 @@ struct waiter {
     int32_t session; /* 0 once it is answered */
 };
 
-/* A change below the path has made a table of it, which the waiter reads for itself. */
+/* A write below the path has made a table of it, which is not the value that was waited for. */
 static void waited_changed(struct tree_watcher *watcher, struct slice path,
                            const struct tree *value)
 {
     struct waiter *waiter = (struct waiter *)watcher;
+    struct buffer out = {0};
     if (!waiter->session)
         return;
-    struct buffer out = {0};
-    if (path.size == waiter->path_size)
+    if (path.size == waiter->path_size) {
         tree_write(value, &out);
-    harbor_reply(waiter->service, waiter->session, out.bytes, out.size);
+        harbor_reply(waiter->service, waiter->session, out.bytes, out.size);
+    } else {
+        path_describe(path, &out);
+        route_fail(0, waiter->service, waiter->session,
+                   "the key has become a branch, by a write to %s", out.bytes);
+    }
     buffer_free(&out);
     waiter->session = 0;
 }
@@ -151,7 +156,7 @@ static int wait_for_value(lua_State *L);
 static int wait_resumed(lua_State *L, enum wait_outcome outcome, const struct message *reply)
 {
     datacenter_unwatch(lua_touserdata(L, 1));
-    return reply->size > 0 ? codec_unpack_message(L, reply) : wait_for_value(L);
+    return outcome == WAIT_REPLIED ? codec_unpack_message(L, reply) : raise_failure(L, "wait", reply);
 }
 
 /* A wait has no deadline, so it outlasts the directory's absence. */

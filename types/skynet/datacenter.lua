@@ -16,7 +16,7 @@ function datacenter.get(...) end
 ---@return any
 function datacenter.peek(...) end
 
---- The value at a path, once there is one.
+--- The value at a path, once there is one. It raises if a write below the path comes first.
 ---@async
 ---@param ... skynet.datacenter.Key
 ---@return any

@@ -24,8 +24,10 @@ void lease_grant(struct holder *holder, uint64_t id, uint64_t from_ns)
         map_put(&holder->leases, lease->id = id, lease);
     }
     lease->until_ns = MAX_OF(lease->until_ns, from_ns + holder->host->timeout_ns + LEASE_MARGIN_NS);
-    alarm_set(holder->host, &holder->alarm,
-              MIN_OF(lease->until_ns, from_ns + holder->host->timeout_ns / PINGS_PER_LEASE));
+    if (!holder->tick_due_ns) {
+        holder->tick_due_ns = holder_now(holder);
+        alarm_set(holder->host, &holder->alarm, holder->tick_due_ns);
+    }
 }
 
 void lease_end(struct holder *holder, uint64_t id)

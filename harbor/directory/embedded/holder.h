@@ -68,10 +68,10 @@ static inline uint64_t holder_now(struct holder *holder)
     return holder->host->now_ns(holder->host);
 }
 
-#define EACH_GUEST(guest, holder)                                                                  \
-    for (struct guest *guest = CONTAINER_OF((holder)->guests.next, struct guest, link);            \
-         &guest->link != &(holder)->guests;                                                        \
-         guest = CONTAINER_OF(guest->link.next, struct guest, link))
+#define EACH_GUEST(each, holder)                                                                  \
+    for (struct guest *each = CONTAINER_OF((holder)->guests.next, struct guest, link);            \
+         &each->link != &(holder)->guests;                                                        \
+         each = CONTAINER_OF(each->link.next, struct guest, link))
 
 /* follower.c. Gives the user a frame of the holder's. */
 void note_apply(struct store_user *user, const struct note *note);

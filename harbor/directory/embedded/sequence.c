@@ -189,6 +189,17 @@ void sequence_advance(struct holder *holder)
                   holder_now(holder) + (holder->is_failing ? SAVE_AGAIN_NS : SAVE_AFTER_NS));
 }
 
+/* All others were declared down. One may be alive, and the tree would then outlive this node. */
+static bool has_only_copy(const struct holder *holder)
+{
+    for (uint32_t id = 0; holder->leases.count == 0 && id < DIRECTORY_NODES; id++) {
+        const struct seat *seat = holder->state->seats[id];
+        if (seat && seat->incarnation && !seat->lease)
+            return true;
+    }
+    return false;
+}
+
 void sequence_append(struct holder *holder, struct note note)
 {
     struct command command = {.flags = COMMAND_SEATS};
@@ -201,7 +212,8 @@ void sequence_append(struct holder *holder, struct note note)
         staged->note.bytes.bytes = memcpy(staged + 1, note.bytes.bytes, note.bytes.size);
     staged->is_durable =
         command.flags & COMMAND_TREE && (holder->durable || holder->state->durable);
-    staged->is_saved_first = staged->is_durable || command.flags & COMMAND_SEATS;
+    staged->is_saved_first = staged->is_durable || command.flags & COMMAND_SEATS ||
+                             (command.flags & COMMAND_TREE && has_only_copy(holder));
     list_append(&holder->staged, &staged->link);
     sequence_advance(holder);
 }
