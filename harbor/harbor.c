@@ -198,7 +198,7 @@ static void joined(struct mesh *mesh, uint32_t id, uint32_t handle_base)
 }
 
 static void entry_changed(struct mesh *mesh, const struct entry *entry, bool is_gone,
-                          bool is_reclaimed)
+                          bool may_return)
 {
     if (!directory->is_member)
         atomic_store(&atomic_load(&lease_cell)->until_ns, 0);
@@ -206,10 +206,16 @@ static void entry_changed(struct mesh *mesh, const struct entry *entry, bool is_
     bool has_ended = is_ours && !is_gone && !service_on_end(entry->owner, harbor_disown);
     if (has_ended)
         harbor_disown(entry->owner);
-    /* A name goes on working here for as long as this node hopes to keep it. */
-    if (!is_reclaimed && slice_equals(entry->space, slice_of(HARBOR_NAMES)))
+    /* A name goes on working here for as long as this node hopes for its return. */
+    if (!may_return && slice_equals(entry->space, slice_of(HARBOR_NAMES)))
         names_follow(entry->key, entry->owner, is_gone || has_ended);
     harbor_notify(entry, is_gone);
+}
+
+static void entry_lost(struct mesh *mesh, const struct entry *entry)
+{
+    if (slice_equals(entry->space, slice_of(HARBOR_NAMES)))
+        names_follow(entry->key, entry->owner, true);
 }
 
 static void tree_changed(struct mesh *mesh, struct slice path, const struct tree *before,
@@ -250,5 +256,5 @@ static enum send_result receive(struct mesh *mesh, uint32_t destination, struct 
 }
 
 const struct mesh_events harbor_events = {
-    joined, entry_changed, tree_changed, progressed, failed, reach_changed, receive,
+    joined, entry_changed, entry_lost, tree_changed, progressed, failed, reach_changed, receive,
 };

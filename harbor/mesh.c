@@ -1,5 +1,9 @@
 #include "harbor/mesh.h"
 
+#include "node/service/handle.h"
+
+#define GRACE_NS NS_PER_S
+
 static bool tell(struct directory_host *host, uint32_t node, const void *bytes, size_t size)
 {
     struct mesh *mesh = CONTAINER_OF(host, struct mesh, host);
@@ -30,6 +34,44 @@ static void follow_seat(struct mesh *mesh, uint32_t id, bool is_member)
     }
 }
 
+/* A store that was itself cut off has declared every node down. They rejoin one by one, and must
+ * not drop each other's good links and names meanwhile. */
+static bool is_spared(struct mesh *mesh, uint32_t id)
+{
+    const struct directory *directory = &mesh->directory;
+    struct link_stats stats;
+    return mesh->router && directory->has_joined && !directory->is_leaving &&
+           (!directory->is_member || mesh->host.now_ns(&mesh->host) < mesh->grace_until_ns) &&
+           !state_member(directory->state, id) && router_read_stats(mesh->router, id, &stats) &&
+           stats.state == LINK_UP;
+}
+
+static bool is_member_entry(const struct entry *entry)
+{
+    return slice_equals(entry->space, slice_of(MEMBER_SPACE));
+}
+
+static uint32_t node_of(const struct entry *entry)
+{
+    return is_member_entry(entry) ? (uint32_t)strtoul(entry->key.bytes, NULL, 10) % DIRECTORY_NODES
+                                  : handle_node(entry->owner);
+}
+
+static void end_grace(struct alarm *alarm)
+{
+    struct mesh *mesh = CONTAINER_OF(alarm, struct mesh, grace_alarm);
+    for (struct list *link; (link = list_shift(&mesh->spared));) {
+        struct record *record = CONTAINER_OF(link, struct record, link);
+        const struct entry *entry = &record->entry;
+        bool is_back = entries_find(&mesh->directory.state->entries, entry->space, entry->key);
+        if (!is_back && is_member_entry(entry))
+            follow_seat(mesh, node_of(entry), false);
+        else if (!is_back)
+            mesh->events->entry_lost(mesh, entry);
+        free(record);
+    }
+}
+
 static void joined(void *context, uint32_t id, uint32_t handle_base)
 {
     struct mesh *mesh = context;
@@ -41,6 +83,10 @@ static void joined(void *context, uint32_t id, uint32_t handle_base)
             if (state->seats[other] && state->seats[other]->joined_revision >= state->origin)
                 follow_seat(mesh, other, state_member(state, other) != NULL);
         mesh->events->reach_changed(mesh, id, NULL);
+    } else {
+        mesh->grace_until_ns = mesh->host.now_ns(&mesh->host) + GRACE_NS;
+        mesh->grace_alarm.due_ns = 0;
+        alarm_set(&mesh->host, &mesh->grace_alarm, mesh->grace_until_ns);
     }
     mesh->events->joined(mesh, id, handle_base);
 }
@@ -48,15 +94,22 @@ static void joined(void *context, uint32_t id, uint32_t handle_base)
 static void entry_changed(void *context, const struct entry *entry, bool is_gone, bool is_reclaimed)
 {
     struct mesh *mesh = context;
-    if (mesh->directory.has_joined && slice_equals(entry->space, slice_of(MEMBER_SPACE))) {
-        uint32_t id = (uint32_t)strtoul(entry->key.bytes, NULL, 10) % DIRECTORY_NODES;
-        /* A node that has only just joined hears here of those that its join removed. */
-        bool is_past =
-            is_gone && entry->revision < mesh->directory.state->origin && mesh->directory.is_member;
-        if (!is_past)
-            follow_seat(mesh, id, !is_gone && state_member(mesh->directory.state, id));
-    }
-    mesh->events->entry_changed(mesh, entry, is_gone, is_reclaimed);
+    const struct directory *directory = &mesh->directory;
+    uint32_t id = node_of(entry);
+    bool spares = is_gone && is_spared(mesh, id);
+    /* The first node of a new mesh hears here of the members that its join removed. */
+    bool is_past = is_gone && entry->revision < directory->state->origin && directory->is_member;
+    if (spares)
+        list_append(&mesh->spared, &record_new(entry, false)->link);
+    else if (is_member_entry(entry) && directory->has_joined && !is_past)
+        follow_seat(mesh, id, !is_gone && state_member(directory->state, id));
+    mesh->events->entry_changed(mesh, entry, is_gone, is_reclaimed || spares);
+}
+
+static void entry_lost(void *context, const struct entry *entry)
+{
+    struct mesh *mesh = context;
+    mesh->events->entry_lost(mesh, entry);
 }
 
 static void tree_changed(void *context, struct slice path, const struct tree *before,
@@ -86,7 +139,7 @@ static void failed(void *context, const char *cause)
 }
 
 static const struct directory_events directory_events = {
-    joined, entry_changed, tree_changed, advancing, progressed, failed,
+    joined, entry_changed, entry_lost, tree_changed, advancing, progressed, failed,
 };
 
 /* ---- From the router */
@@ -142,8 +195,18 @@ void mesh_init(struct mesh *mesh, const struct mesh_events *events, struct link_
                const struct join *join)
 {
     mesh->events = events;
+    mesh->grace_alarm.ring = end_grace;
+    list_init(&mesh->spared);
     mesh->host.tell = tell;
     mesh->host.probe = probe;
     mesh->router = hub ? router_new(hub, &router_events, mesh) : NULL;
     directory_init(&mesh->directory, &mesh->host, &directory_events, mesh, join);
+}
+
+void mesh_free(struct mesh *mesh)
+{
+    for (struct list *link; (link = list_shift(&mesh->spared));)
+        free(CONTAINER_OF(link, struct record, link));
+    router_free(mesh->router);
+    directory_free(&mesh->directory);
 }

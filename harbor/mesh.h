@@ -10,8 +10,11 @@ struct mesh;
 /* As those of struct directory_events, as far as they have the same names. */
 struct mesh_events {
     void (*joined)(struct mesh *mesh, uint32_t id, uint32_t handle_base);
+    /* An entry that `may_return` went with a node that was declared down but seems to be alive.
+     * Unless it is back soon, `entry_lost` follows. */
     void (*entry_changed)(struct mesh *mesh, const struct entry *entry, bool is_gone,
-                          bool is_reclaimed);
+                          bool may_return);
+    void (*entry_lost)(struct mesh *mesh, const struct entry *entry);
     void (*tree_changed)(struct mesh *mesh, struct slice path, const struct tree *before,
                          const struct tree *after);
     void (*progressed)(struct mesh *mesh);
@@ -27,11 +30,17 @@ struct mesh {
     struct directory directory;
     struct router *router; /* NULL for a lone node */
     const struct mesh_events *events;
+    struct alarm grace_alarm;
+    uint64_t grace_until_ns;
+    struct list spared; /* records of entries that may return */
 };
 
 /* `hub` is NULL for a lone node. The owner goes on to listen on the router's group, to open a
  * store for `directory.user` and to call directory_start(). */
 void mesh_init(struct mesh *mesh, const struct mesh_events *events, struct link_hub *hub,
                const struct join *join);
+
+/* For the simulation, after link_hub_free() and the store's end. */
+void mesh_free(struct mesh *mesh);
 
 #endif

@@ -36,9 +36,10 @@ struct directory_events {
     /* The node has become a member. `handle_base` is 0 for each time but the first. */
     void (*joined)(void *context, uint32_t id, uint32_t handle_base);
     /* `is_reclaimed` marks an entry that went with this node's membership, and is being claimed
-     * again. If that fails, its removal is reported a second time, without the mark. */
+     * again. If that fails, `entry_lost` follows. */
     void (*entry_changed)(void *context, const struct entry *entry, bool is_gone,
                           bool is_reclaimed);
+    void (*entry_lost)(void *context, const struct entry *entry);
     /* Under the write lock. An empty path means that the whole tree was replaced. */
     void (*tree_changed)(void *context, struct slice path, const struct tree *before,
                          const struct tree *after);
@@ -90,7 +91,7 @@ struct directory {
     uint64_t progress_ns; /* when a command of ours last got into the log */
     uint64_t confirmed[DIRECTORY_NODES];
     bool is_indirect[DIRECTORY_NODES]; /* its confirmations come through the log only */
-    uint64_t ask_at_ns, expire_at_ns;
+    uint64_t asked_ns, expire_at_ns;
 };
 
 /* `join` gives the id, the address, `durable` and `handle_counter`. The store is then opened for

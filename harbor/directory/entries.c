@@ -131,14 +131,12 @@ static const struct entry *counterpart(const struct entries *entries, const stru
 
 void entries_compare(const struct entries *before, const struct entries *after, struct list *news)
 {
-    EACH_RECORD(record, before)
-    {
+    EACH_RECORD (record, before) {
         const struct entry *now = counterpart(after, &record->entry);
         if (!now || now->owner != record->entry.owner)
             report(news, record, true);
     }
-    EACH_RECORD(record, after)
-    {
+    EACH_RECORD (record, after) {
         const struct entry *old = counterpart(before, &record->entry);
         if (!old || old->revision != record->entry.revision || old->owner != record->entry.owner)
             report(news, record, false);
@@ -167,8 +165,7 @@ void entries_write(const struct entries *entries, struct buffer *out)
     MAP_EACH (space, &entries->spaces)
         count += ((const struct space *)space->value)->records.count;
     writer_uint64(out, count);
-    EACH_RECORD(record, entries)
-    {
+    EACH_RECORD (record, entries) {
         entry_write(&record->entry, out);
         writer_boolean(out, record->reclaim);
     }

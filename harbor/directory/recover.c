@@ -29,7 +29,7 @@ static void reclaimed(struct write *write, const char *error, struct reader *res
         directory_log(directory->host, LOG_LEVEL_WARNING,
                       "lost the %s %s of :%08x to :%08x while this node was declared down",
                       entry->space.bytes, entry->key.bytes, entry->owner, outcome.entry.owner);
-        directory->events->entry_changed(directory->context, entry, true, false);
+        directory->events->entry_lost(directory->context, entry);
     }
     free(offer->record);
     free(offer);

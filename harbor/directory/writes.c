@@ -8,7 +8,6 @@
 #define BATCH_BYTES (256 << 10)
 #define UPLOAD_BYTES_PER_S (4 << 20)
 #define ASK_AFTER_NS (100 * NS_PER_MS)
-#define ASK_AGAIN_NS (500 * NS_PER_MS)
 
 static struct write *write_of(struct list *link)
 {
@@ -104,22 +103,35 @@ static uint64_t member_has(const struct directory *directory, uint32_t id)
     return MAX_OF(directory->confirmed[id], seat->joined_revision);
 }
 
+/* When to ask about the oldest applied write. One late member may have a cut link. Many mean that
+ * the mesh is busy, and their answers would make it busier. */
+static uint64_t ask_due_ns(const struct directory *directory)
+{
+    const struct write *write = write_of(directory->applied.next);
+    uint64_t late = 0;
+    for (uint32_t id = 0; id < DIRECTORY_NODES; id++)
+        late += directory->state->seats[id] && member_has(directory, id) < write->revision;
+    uint64_t delay_ns = MIN_OF(late * ASK_AFTER_NS, directory->host->timeout_ns);
+    uint64_t since_ns = MAX_OF(write->since_ns, directory->asked_ns);
+    return since_ns + MAX_OF(delay_ns, 4 * (since_ns - write->since_ns));
+}
+
 /* Lists the members that are overdue, and those whose link will not confirm the next command. */
 static void list_asked(struct directory *directory, uint32_t flags, struct buffer *ids)
 {
-    bool is_overdue = directory->ask_at_ns && directory_now(directory) >= directory->ask_at_ns &&
-                      !list_is_empty(&directory->applied);
-    if (!is_overdue && !(flags & COMMAND_CONFIRM))
+    bool is_overdue =
+        !list_is_empty(&directory->applied) && directory_now(directory) >= ask_due_ns(directory);
+    if (directory->join.id == 0 || (!is_overdue && !(flags & COMMAND_CONFIRM)))
         return;
     uint64_t awaited = is_overdue ? write_of(directory->applied.next)->revision : 0;
-    for (uint32_t id = 0; id < DIRECTORY_NODES; id++)
+    for (uint32_t id = 0; id < DIRECTORY_NODES; id++) {
+        bool is_indirect = flags & COMMAND_CONFIRM && directory->is_indirect[id];
         if (directory->state->seats[id] &&
-            (member_has(directory, id) < awaited ||
-             (flags & COMMAND_CONFIRM && directory->is_indirect[id] &&
-              member_has(directory, id) != UINT64_MAX)))
+            member_has(directory, id) < (is_indirect ? UINT64_MAX : awaited))
             writer_uint64(ids, id);
+    }
     if (is_overdue)
-        directory->ask_at_ns = directory_now(directory) + ASK_AGAIN_NS;
+        directory->asked_ns = directory_now(directory);
 }
 
 bool writes_advance(struct directory *directory)
@@ -281,14 +293,12 @@ static void complete_confirmed(struct directory *directory, uint64_t now_ns)
                      slowest);
             finish(write, text);
         } else {
-            if (!directory->ask_at_ns)
-                directory->ask_at_ns = now_ns + ASK_AFTER_NS;
-            if (directory->ask_at_ns > now_ns)
-                directory_wake_at(directory, directory->ask_at_ns);
+            uint64_t ask_at_ns = ask_due_ns(directory);
+            if (ask_at_ns > now_ns)
+                directory_wake_at(directory, ask_at_ns);
             directory_wake_at(directory, write->since_ns + patience_ns);
             return;
         }
-        directory->ask_at_ns = 0;
     }
 }
 
@@ -364,7 +374,6 @@ void writes_abandon(struct directory *directory)
 {
     static const char error[] = "this node was declared down (outcome unknown)";
     directory->command.size = 0;
-    directory->ask_at_ns = 0;
     fail_all(directory, &directory->sent, 0, error);
     fail_all(directory, &directory->applied, 0, error);
 }

@@ -156,7 +156,8 @@ static int wait_for_value(lua_State *L);
 static int wait_resumed(lua_State *L, enum wait_outcome outcome, const struct message *reply)
 {
     datacenter_unwatch(lua_touserdata(L, 1));
-    return outcome == WAIT_REPLIED ? codec_unpack_message(L, reply) : raise_failure(L, "wait", reply);
+    return outcome == WAIT_REPLIED ? codec_unpack_message(L, reply)
+                                   : raise_failure(L, "wait", reply);
 }
 
 /* A wait has no deadline, so it outlasts the directory's absence. */

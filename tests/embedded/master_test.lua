@@ -169,3 +169,29 @@ test.case("a master that was frozen removes nobody", function()
     mesh.agree("BANK", bank, a)
     test.ok(not a:output():find "declared down")
 end)
+
+test.case("nodes that a cut-off master declared down go on calling each other", function()
+    local a, b, c = test.mesh(3, {
+        late = function(id) return id > 1 end,
+        config = { node_timeout = 2 },
+    })
+    local relay = test.relay(b.config.master)
+    b.config.master, c.config.master = relay.address, relay.address
+    b:start()
+    c:start()
+    local bank = b:run(serve, "BANK")
+    local calling = c:async(function()
+        repeat
+            test.eq(who "BANK", bank)
+            skynet.sleep(0.1)
+        until datacenter.peek "stop"
+    end)
+    mesh.agree("BANK", bank, a, c)
+    relay:blackhole()
+    mesh.members(a, "1")
+    relay:heal()
+    mesh.members(a, "1 2 3")
+    mesh.agree("BANK", bank, a)
+    a:run(set, "stop", true)
+    calling:join()
+end)

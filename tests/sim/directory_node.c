@@ -133,9 +133,8 @@ void sim_node_crash(struct sim_node *node, bool loses_power)
     struct sim_life *life = node->life;
     node->life = NULL;
     sim_crash(node->machine);
-    router_free(life->mesh.router);
     (node->id == 1 ? holder_free : follower_free)(life->mesh.directory.store);
-    directory_free(&life->mesh.directory);
+    mesh_free(&life->mesh);
     free(life);
     if (loses_power)
         copy_file(&node->file, &node->synced_file);

@@ -57,7 +57,7 @@ static struct {
     struct sim *sim;
     struct node nodes[NODES];
     enum bug bug;
-    bool is_gentle, is_durable;
+    bool is_gentle, is_durable, disk_was_full;
     uint64_t calm_from_ns, fence;
     uint64_t (*save)(struct store_user *user, struct buffer *snapshot);
     struct error violation;
@@ -103,7 +103,8 @@ static bool may_read(const struct node *node)
 static uint64_t count_in(const struct node *reader, uint32_t id)
 {
     char key = (char)id;
-    const struct tree *value = tree_child(directory_of(reader)->state->tree, (struct slice){&key, 1});
+    const struct tree *value =
+        tree_child(directory_of(reader)->state->tree, (struct slice){&key, 1});
     uint64_t count = 0;
     if (value)
         reader_uint64(&(struct reader){value->bytes, value->bytes + value->size}, &count);
@@ -115,8 +116,7 @@ static uint64_t count_in(const struct node *reader, uint32_t id)
 static void check_reads(void)
 {
     unsigned holders = 0;
-    EACH_NODE(reader)
-    {
+    EACH_NODE (reader) {
         holders += is_leased(reader) && reader->name_held_in == reader->membership;
         for (uint32_t id = 1; may_read(reader) && id <= NODES; id++, totals.reads++)
             CHECK(count_in(reader, id) >= world.nodes[id - 1].acknowledged,
@@ -158,7 +158,7 @@ static void claimed(struct write *write, const char *error, struct reader *resul
 {
     struct request *request = CONTAINER_OF(write, struct request, write);
     struct entry_outcome outcome = entry_outcome_read(error, result);
-    if (request_ended(request, error) && outcome.done &&
+    if (request_ended(request, error) && outcome.done && is_leased(request->node) &&
         request->membership == request->node->membership) {
         CHECK(outcome.entry.revision >= world.fence, "the fencing number has fallen");
         world.fence = outcome.entry.revision;
@@ -208,7 +208,11 @@ static void failed(struct mesh *mesh, const char *cause)
     CHECK(false, "node %u gave up: %s", node_of(mesh)->sim.id, cause);
 }
 
-static void entry_changed(struct mesh *mesh, const struct entry *entry, bool gone, bool reclaimed)
+static void entry_changed(struct mesh *mesh, const struct entry *entry, bool gone, bool may_return)
+{
+}
+
+static void entry_lost(struct mesh *mesh, const struct entry *entry)
 {
 }
 
@@ -222,7 +226,7 @@ static void reach_changed(struct mesh *mesh, uint32_t node, const char *cause)
 }
 
 static const struct mesh_events events = {
-    joined, entry_changed, tree_changed, progressed, failed, reach_changed, shown,
+    joined, entry_changed, entry_lost, tree_changed, progressed, failed, reach_changed, shown,
 };
 
 /* ---- What programs do */
@@ -307,14 +311,17 @@ static void crash(struct node *node, bool loses_power)
     sim_node_crash(&node->sim, loses_power);
     node->membership++;
     totals.crashes++;
+    /* Handle marks are not synced, and are not saved at all while the disk is full. */
+    if (loses_power || (node == world.nodes && world.disk_was_full))
+        EACH_NODE (other)
+            other->highest_handle = 0;
 }
 
 static void heal_all(void)
 {
-    EACH_NODE(from)
-    {
-        EACH_NODE(to)
-        sim_heal(from->sim.machine, to->sim.machine);
+    EACH_NODE (from) {
+        EACH_NODE (to)
+            sim_heal(from->sim.machine, to->sim.machine);
         if (from->sim.machine->paused)
             sim_resume(from->sim.machine);
         from->sim.disk_is_full = false;
@@ -331,8 +338,7 @@ static bool may_crash(const struct node *victim)
     if (!master || !master->is_member || world.nodes[0].sim.machine->paused)
         return false;
     unsigned members = 0, others = 0;
-    EACH_NODE(node)
-    {
+    EACH_NODE (node) {
         const struct seat *seat = state_member(master->state, node->sim.id);
         bool lives = directory_of(node) && directory_of(node)->has_joined;
         others += node != victim && lives;
@@ -346,9 +352,9 @@ static bool may_crash(const struct node *victim)
 static void lose_master_and_file(void)
 {
     struct node *master = &world.nodes[0];
-    EACH_NODE(node)
-    if (!may_read(node) || !directory_of(node)->is_ready)
-        return;
+    EACH_NODE (node)
+        if (!may_read(node) || !directory_of(node)->is_ready)
+            return;
     crash(master, false);
     master->sim.file.size = master->sim.synced_file.size = 0;
     totals.lost_files++;
@@ -379,22 +385,20 @@ static void inflict(void)
         if (a->sim.life && may_crash(a))
             crash(a, false);
     } else if (fault == 6 && world.is_durable && roll(4) == 0) {
-        EACH_NODE(node)
-        if (node->sim.life)
-            crash(node, true);
-        EACH_NODE(node)
-        node->highest_handle = 0;
+        EACH_NODE (node)
+            if (node->sim.life)
+                crash(node, true);
     } else if (fault == 7 && sim_now(world.sim) >= world.calm_from_ns) {
         lose_master_and_file();
     } else if (fault == 8 && world.is_durable) {
-        world.nodes[0].sim.disk_is_full = true;
+        world.nodes[0].sim.disk_is_full = world.disk_was_full = true;
         world.calm_from_ns = UINT64_MAX;
     } else if (fault == 9 || fault == 10) {
         heal_all();
     } else if (fault > 10) {
-        EACH_NODE(node)
-        if (!node->sim.life && roll(3))
-            start(node);
+        EACH_NODE (node)
+            if (!node->sim.life && roll(3))
+                start(node);
     }
 }
 
@@ -403,17 +407,16 @@ static void inflict(void)
 static void check_recovery(void)
 {
     heal_all();
-    EACH_NODE(node)
-    if (!node->sim.life)
-        start(node);
+    EACH_NODE (node)
+        if (!node->sim.life)
+            start(node);
     sim_run(world.sim, 3 * TIMEOUT_NS);
     world.is_gentle = true;
-    EACH_NODE(node)
-    count_up(node);
+    EACH_NODE (node)
+        count_up(node);
     sim_run(world.sim, NS_PER_S);
     const struct state *first = directory_of(world.nodes)->state;
-    EACH_NODE(node)
-    {
+    EACH_NODE (node) {
         const struct state *state = directory_of(node)->state;
         struct list differences = LIST_INITIALIZER(differences);
         entries_compare(&first->entries, &state->entries, &differences);
@@ -450,16 +453,15 @@ static const char *simulate(uint64_t seed, enum bug bug)
     }
     sim_run(world.sim, 2 * NS_PER_S);
     for (int step = 0; step < STEPS && !world.violation.text[0]; step++) {
-        EACH_NODE(node)
-        work(node);
+        EACH_NODE (node)
+            work(node);
         sim_run(world.sim, roll(30 * NS_PER_MS));
         inflict();
         sim_run(world.sim, roll(roll(8) ? 300 * NS_PER_MS : 8 * NS_PER_S));
     }
     if (!world.violation.text[0])
         check_recovery();
-    EACH_NODE(node)
-    {
+    EACH_NODE (node) {
         if (node->sim.life)
             sim_node_crash(&node->sim, false);
         buffer_free(&node->sim.file);

@@ -84,8 +84,7 @@ static void tick(struct alarm *alarm)
 static void suspect(struct store *store, uint64_t lease)
 {
     struct holder *holder = CONTAINER_OF(store, struct holder, store);
-    EACH_GUEST(guest, holder)
-    {
+    EACH_GUEST (guest, holder) {
         struct link_stats stats = {.connected = true};
         if (guest->lease == lease && guest->channel.link)
             link_read_stats(guest->channel.link, &stats);
@@ -214,7 +213,6 @@ struct store *holder_open(struct store_user *user, struct directory_host *host,
     holder->alarm.ring = tick;
     holder->durable = settings->durable;
     holder->disk = settings->disk;
-    holder->has_file = settings->saved.size > 0;
     holder->is_recovering = true;
     /* It stays last, so that the others have been sent an entry before it acts on it. */
     holder->own = (struct guest){.holder = holder, .has_greeted = true};

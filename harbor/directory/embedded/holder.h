@@ -58,7 +58,7 @@ struct holder {
     struct alarm save_alarm;
 
     /* recovery.c */
-    bool is_recovering, has_file, has_said_waiting;
+    bool is_recovering, has_said_waiting;
     uint64_t started_ns;
     struct inquiry inquiries[DIRECTORY_NODES];
 };
@@ -68,9 +68,9 @@ static inline uint64_t holder_now(struct holder *holder)
     return holder->host->now_ns(holder->host);
 }
 
-#define EACH_GUEST(each, holder)                                                                  \
-    for (struct guest *each = CONTAINER_OF((holder)->guests.next, struct guest, link);            \
-         &each->link != &(holder)->guests;                                                        \
+#define EACH_GUEST(each, holder)                                                                   \
+    for (struct guest *each = CONTAINER_OF((holder)->guests.next, struct guest, link);             \
+         &each->link != &(holder)->guests;                                                         \
          each = CONTAINER_OF(each->link.next, struct guest, link))
 
 /* follower.c. Gives the user a frame of the holder's. */

@@ -1,7 +1,7 @@
 /* A holder starts by finding the newest copy of the directory. Its file may lag or be lost, but
  * any one member has every write that was confirmed. So it takes no writes until one of these:
- * - every member has come back or is known to have ended;
- * - the time for survivors is over, and one has come or there is no file to name any;
+ * - a member has come back, and every other has too or is known to have ended;
+ * - the time for survivors is over, and one has come or the file names none that may live;
  * - the leases of all members would have run out. */
 #include "harbor/directory/embedded/holder.h"
 
@@ -35,8 +35,7 @@ void recovery_take_copy(struct guest *guest, const struct note *note)
 static bool fetch_newest(struct holder *holder)
 {
     struct guest *newest = NULL;
-    EACH_GUEST(guest, holder)
-    {
+    EACH_GUEST (guest, holder) {
         if (guest->owes_copy)
             return true;
         if (guest->revision > (newest ? newest->revision : holder->state->revision))
@@ -69,8 +68,7 @@ static bool has_ended(const struct holder *holder, uint32_t id)
 
 static bool has_come(struct holder *holder, const struct seat *seat)
 {
-    EACH_GUEST(guest, holder)
-    {
+    EACH_GUEST (guest, holder) {
         if (guest->lease == seat->lease)
             return true;
     }
@@ -102,8 +100,7 @@ static void finish(struct holder *holder)
         else
             lease_grant(holder, state->seats[id]->lease, holder->started_ns);
     }
-    EACH_GUEST(guest, holder)
-    {
+    EACH_GUEST (guest, holder) {
         if (guest->has_greeted)
             guest_admit(guest);
     }
@@ -126,7 +123,7 @@ void recovery_advance(struct holder *holder)
         first_missing = missing++ ? first_missing : id;
         inquire(holder, id);
     }
-    bool is_known = holder->has_file || come > 0 || !holder->group;
+    bool is_known = come > 0 || !holder->group;
     bool is_over = (is_known && missing == 0) ||
                    (waited_ns >= SURVIVORS_NS &&
                     (come > 0 || missing == 0 || waited_ns >= holder->host->timeout_ns));

@@ -64,8 +64,7 @@ static void refuse(struct holder *holder, struct staged *staged, const char *err
     uint64_t lease = staged->note.lease;
     list_remove(&staged->link);
     free(staged);
-    EACH_GUEST(guest, holder)
-    {
+    EACH_GUEST (guest, holder) {
         if (guest->is_following && guest->lease == lease)
             guest_send(guest, &note);
     }
@@ -156,8 +155,7 @@ static void send_out(struct holder *holder, const struct note *note, bool is_sav
     if (!is_saved && !holder->needs_snapshot)
         note_write(note, &holder->unsaved);
     apply(holder->state, note);
-    EACH_GUEST(guest, holder)
-    {
+    EACH_GUEST (guest, holder) {
         if (guest->is_following)
             guest_send(guest, note);
     }
