@@ -181,11 +181,16 @@ void harbor_set_local(const char *space, const char *key, bool present, const ch
 
 /* ---- Events */
 
+void harbor_end_lease(void)
+{
+    atomic_store(&atomic_load(&lease_cell)->until_ns, 0);
+}
+
 static void joined(struct mesh *mesh, uint32_t id, uint32_t handle_base)
 {
     struct lease_cell *cell = must_zalloc(sizeof *cell);
     cell->earlier = atomic_load(&lease_cell);
-    atomic_store(&cell->earlier->until_ns, 0);
+    harbor_end_lease();
     atomic_store(&lease_cell, cell);
     if (handle_base) {
         if (id != handle_this_node())
@@ -201,7 +206,7 @@ static void entry_changed(struct mesh *mesh, const struct entry *entry, bool is_
                           bool may_return)
 {
     if (!directory->is_member)
-        atomic_store(&atomic_load(&lease_cell)->until_ns, 0);
+        harbor_end_lease();
     bool is_ours = directory->has_joined && entry->owner && handle_is_local(entry->owner);
     bool has_ended = is_ours && !is_gone && !service_on_end(entry->owner, harbor_disown);
     if (has_ended)

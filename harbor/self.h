@@ -22,6 +22,9 @@ void harbor_disown(uint32_t owner);
 /* Any thread. Answers a session with msgpack values. */
 void harbor_reply(uint32_t caller, int32_t session, const void *bytes, size_t size);
 
+/* On the loop. Zeroes the cell of harbor_lease(). */
+void harbor_end_lease(void);
+
 /* On the loop. The node is out of the directory, or cannot reach it to say that it goes. */
 void harbor_has_left(void);
 

@@ -72,6 +72,7 @@ void harbor_has_left(void)
 
 static void begin_leaving(struct loop_job *job)
 {
+    harbor_end_lease();
     if (directory->store)
         directory_leave(directory);
     else

@@ -38,8 +38,9 @@ bool directory_note(struct directory *directory, uint32_t node, enum peer_note n
 
 static void publish_standing(struct directory *directory)
 {
-    atomic_store(&directory->lease_until_ns,
-                 directory->is_member ? directory->renewed_until_ns : 0);
+    /* Others may hear that this node has left before it does itself. */
+    bool is_leased = directory->is_member && !directory->is_leaving;
+    atomic_store(&directory->lease_until_ns, is_leased ? directory->renewed_until_ns : 0);
     atomic_store(&directory->is_behind, directory->wanted_revision > directory->state->revision);
 }
 
@@ -211,7 +212,8 @@ static void replace_copy(struct directory *directory, struct state *state)
     directory->state = state;
     tree_changed(&directory->observer, (struct slice){0}, old->tree, state->tree);
     report_change(directory);
-    if (directory->has_joined && state->origin != old->origin)
+    bool is_in_gap = old->revision > state->gap_from && old->revision < state->gap_to;
+    if (directory->has_joined && (state->origin != old->origin || is_in_gap))
         recover_tree(directory, old->tree);
     state_free(old);
     if (!directory->is_member)

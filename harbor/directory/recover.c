@@ -47,7 +47,7 @@ void recover_entry(struct directory *directory, const struct record *record)
 static void log_conflict(struct directory *directory, const char *path_text)
 {
     directory_log(directory->host, LOG_LEVEL_WARNING,
-                  "datacenter conflict at %s: the mesh began anew without this node, and its "
+                  "datacenter conflict at %s: the mesh went on without this node, and its "
                   "value there replaces the one that this node had",
                   path_text);
 }
@@ -115,7 +115,7 @@ static void merge(struct directory *directory, struct buffer *path, uint32_t key
     directory_write(directory, &offer->write);
 }
 
-/* The store lost everything, and began again before this node was back. Its writes had been
+/* The store has lost writes, and went on before this node was back. They had been
  * confirmed, so they go wherever nothing has been written since. */
 void recover_tree(struct directory *directory, const struct tree *own)
 {

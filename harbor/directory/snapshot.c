@@ -37,6 +37,8 @@ void state_save(const struct state *state, struct buffer *out)
     writer_uint64(out, state->origin);
     writer_uint64(out, state->last_join);
     writer_uint64(out, state->last_stamp);
+    writer_uint64(out, state->gap_from);
+    writer_uint64(out, state->gap_to);
     writer_boolean(out, state->durable);
     uint32_t seats = 0;
     for (uint32_t id = 0; id < DIRECTORY_NODES; id++)
@@ -56,7 +58,8 @@ static bool read_state(struct reader *in, struct state *state)
 {
     uint32_t seats, id;
     if (!reader_uint64(in, &state->origin) || !reader_uint64(in, &state->last_join) ||
-        !reader_uint64(in, &state->last_stamp) || !read_boolean(in, &state->durable) ||
+        !reader_uint64(in, &state->last_stamp) || !reader_uint64(in, &state->gap_from) ||
+        !reader_uint64(in, &state->gap_to) || !read_boolean(in, &state->durable) ||
         !reader_uint32(in, &seats))
         return false;
     for (; seats > 0; seats--) {

@@ -30,6 +30,9 @@ struct state {
     uint64_t origin;     /* the revision at which this mesh began */
     uint64_t last_join;  /* a revision */
     uint64_t last_stamp; /* the highest revision of an entry */
+    /* A master went on from this revision of its file with no member to ask. The revisions after
+     * it, up to the next one, are lost but for those members' copies. */
+    uint64_t gap_from, gap_to;
     bool durable;
     struct seat *seats[DIRECTORY_NODES]; /* NULL for an id that was never used */
     struct entries entries;

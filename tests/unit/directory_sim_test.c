@@ -58,7 +58,7 @@ static struct {
     struct node nodes[NODES];
     enum bug bug;
     bool is_gentle, is_durable, disk_was_full;
-    uint64_t calm_from_ns, fence;
+    uint64_t calm_from_ns, fence, last_gap;
     uint64_t (*save)(struct store_user *user, struct buffer *snapshot);
     struct error violation;
 } world;
@@ -198,8 +198,14 @@ static void joined(struct mesh *mesh, uint32_t id, uint32_t handle_base)
         node->sim.handle_counter = handle_base;
 }
 
+/* A master that could reach no member at its restart has been lost together with all of them. */
 static void progressed(struct mesh *mesh)
 {
+    if (mesh->directory.state->gap_to > world.last_gap) {
+        world.last_gap = mesh->directory.state->gap_to;
+        EACH_NODE (node)
+            node->acknowledged = MIN_OF(node->acknowledged, count_in(node_of(mesh), node->sim.id));
+    }
     check_reads();
 }
 

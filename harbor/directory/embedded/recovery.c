@@ -85,12 +85,17 @@ static void inquire(struct holder *holder, uint32_t id)
     holder->host->probe(holder->host, seat->address, probed, inquiry);
 }
 
-static void finish(struct holder *holder)
+static void finish(struct holder *holder, bool may_lack_writes)
 {
     struct state *state = holder->state;
+    uint64_t saved_revision = state->revision;
     state->revision = MAX_OF(state->revision + REVISION_GAP, first_revision(holder->host));
     holder->last_revision = state->revision;
     holder->is_recovering = false;
+    if (may_lack_writes && !state->durable) {
+        state->gap_from = saved_revision;
+        state->gap_to = state->revision;
+    }
     /* A follower may have renewed its own lease until this process began to listen. */
     for (uint32_t id = 0; id < DIRECTORY_NODES; id++) {
         if (!state_member(state, id))
@@ -128,7 +133,7 @@ void recovery_advance(struct holder *holder)
                    (waited_ns >= SURVIVORS_NS &&
                     (come > 0 || missing == 0 || waited_ns >= holder->host->timeout_ns));
     if (!fetch_newest(holder) && is_over) {
-        finish(holder);
+        finish(holder, come == 0 && missing > 0);
         return;
     }
     if (waited_ns >= SURVIVORS_NS && missing > 0 && !holder->has_said_waiting) {

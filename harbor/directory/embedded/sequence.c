@@ -5,7 +5,7 @@
  * and writes to a durable tree. Those that come while the disk is busy are saved together. */
 #include "harbor/directory/embedded/holder.h"
 
-#define SAVE_AFTER_NS (100 * NS_PER_MS)
+#define SAVE_AFTER_NS (10 * NS_PER_MS)
 #define SAVE_AGAIN_NS (5 * NS_PER_S)
 #define LOG_BYTES_MIN ((size_t)1 << 20)
 
