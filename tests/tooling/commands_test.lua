@@ -86,6 +86,17 @@ test.case("up labels each line, outlives a killed node, and stops all at once", 
     test.match(up:output(), "long | exited with status 0\n$")
 end)
 
+test.case("up kills a node that will not stop, when it is told again", function()
+    local up = cli.start("up", staying "a", "word=here")
+    up:logged "I am here"
+    test.execute { "sh", "-c", "kill -STOP " .. up:logged "started as process (%d+)" }
+    test.eventually(function()
+        up:signal "INT"
+        return up.status
+    end)
+    test.match(up:output(), "killed by signal 9\n$")
+end)
+
 test.case("up ends with a node that fails, and starts none for a bad config", function()
     local output, status = cli.run("up", staying "a", cli.program("", "error 'no database'", "b"))
     test.eq(status, 1)

@@ -11,11 +11,14 @@ local process = require "skynet.toolkit.process"
 local system = require "skynet.toolkit.system"
 
 local COLOURS = { 36, 33, 35, 32, 34 }
+-- `timeout` and `make` pass on a signal that the whole process group has had already.
+local ECHO_SECONDS = 0.5
 local LONGEST_LINE = 1 << 20
 
 local nodes = {}
 local stopping = Event.new()
 local status = 0
+local interrupted_at
 
 --- File names without their extension, or whole paths where those would not tell nodes apart.
 local function labels_for(paths)
@@ -88,7 +91,8 @@ local function start(config, label, settings)
 end
 
 local function interrupted()
-    for _, node in ipairs(stopping.done and nodes or {}) do
+    interrupted_at = interrupted_at or system.clock()
+    for _, node in ipairs(system.clock() - interrupted_at > ECHO_SECONDS and nodes or {}) do
         node.process:signal "KILL"
     end
     stopping:finish()
