@@ -71,6 +71,16 @@ local function add_etcd_faults(faults, world)
         return function() member.process:thaw() end
     end)
     add("isolate", function(member) return world.network:isolate(member.host) end)
+    table.insert(faults, { "freeze every member, not just", on_etcd = true, alone = true, function()
+        for _, member in ipairs(world.etcd) do
+            member.process:freeze()
+        end
+        return function()
+            for _, member in ipairs(world.etcd) do
+                member.process:thaw()
+            end
+        end
+    end })
 end
 
 local function draw(list)

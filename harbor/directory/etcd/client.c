@@ -170,15 +170,15 @@ static const char *error_in(const json_t *reply)
 /* One whole reply, or one line of a stream. */
 static void take_reply(struct etcd_call *call, const char *text, size_t size)
 {
-    json_t *reply = json_loadb(text ? text : "", size, 0, NULL);
+    json_t *reply = json_loadb(text, size, 0, NULL);
     const json_t *result = json_object_get(reply, "result");
     const char *error = error_in(reply);
     struct error foreign;
     if (!error && !json_object_get(result ? result : reply, "header")) {
-        const char *line_end = size > 0 ? memchr(text, '\n', size) : NULL;
+        const char *line_end = memchr(text, '\n', size);
+        size_t shown = MIN_OF(line_end ? (size_t)(line_end - text) : size, 160);
         fail(&foreign, "HTTP %d, which is not from the v3 gateway: %.*s",
-             transfer_status(&call->transfer),
-             (int)MIN_OF(line_end ? (size_t)(line_end - text) : size, 160), text ? text : "");
+             transfer_status(&call->transfer), (int)shown, text);
         error = foreign.text;
     }
     struct known_error known = error ? recognize(error) : (struct known_error){0};
@@ -225,7 +225,7 @@ static void on_done(struct transfer *transfer, const char *failure)
 {
     struct etcd_call *call = CONTAINER_OF(transfer, struct etcd_call, transfer);
     if (!failure && (!call->make_request || transfer->body.size > 0)) {
-        take_reply(call, transfer->body.bytes, transfer->body.size);
+        take_reply(call, transfer->body.bytes ? transfer->body.bytes : "", transfer->body.size);
         if (!call->make_request || !transfer->easy)
             return;
     }

@@ -9,6 +9,8 @@ skynet.start(function()
         history.record("ruled", fence, skynet.hpc())
         skynet.retpack(skynet.self())
     end)
+    -- So that it moves about, and more of the faults meet it.
+    skynet.timeout(math.random(1500), skynet.exit)
     skynet.fork(function()
         while true do
             history.record("ruled", fence, skynet.hpc())
