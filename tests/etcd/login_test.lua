@@ -43,9 +43,9 @@ test.case("etcds:// checks the server, and shows a client certificate", function
     })
     local function config(ca, client)
         return cluster:config {
-            etcd_ca_file = path(ca .. ".pem"),
-            etcd_cert_file = client and path(client .. ".pem"),
-            etcd_key_file = client and path(client .. ".key"),
+            directory_ca_file = path(ca .. ".pem"),
+            directory_cert_file = client and path(client .. ".pem"),
+            directory_key_file = client and path(client .. ".key"),
         }
     end
     local a, b = test.mesh(2, { config = config("ca", "client") })
@@ -71,11 +71,11 @@ test.case("a user and password, which are never shown, and a token that runs out
     } do
         test.contains(cluster[1]:post("auth/" .. step[1], step[2]), "header")
     end
-    local login = { etcd_user = "game", etcd_password = PASSWORD }
+    local login = { directory_user = "game", directory_password = PASSWORD }
     local a, b = test.mesh(2, { config = cluster:config(login) })
     a:run(datacenter.set, "key", 1)
     test.eq(b:run(datacenter.get, "key"), 1)
-    test.eq(a:run(skynet.getenv, "etcd_password"), nil)
+    test.eq(a:run(skynet.getenv, "directory_password"), nil)
 
     -- Setting a password withdraws the user's tokens.
     local token = cluster[1]:post("auth/authenticate", '{"name":"root","password":"root"}')
@@ -88,10 +88,10 @@ test.case("a user and password, which are never shown, and a token that runs out
     login.directory = cluster.url .. "2"
     local outputs = {
         ["permission denied"] = refusal(cluster:config(login)),
-        ["set etcd_user and etcd_password"] = refusal(cluster:config()),
+        ["set directory_user and directory_password"] = refusal(cluster:config()),
         ["authentication failed"] =
-            refusal(cluster:config { etcd_user = "game", etcd_password = "wrong fish" }),
-        ["goes in etcd_user"] = refusal(cluster:config { directory = "etcd://game:fish@127.0.0.1:1" }),
+            refusal(cluster:config { directory_user = "game", directory_password = "wrong fish" }),
+        ["goes in directory_user"] = refusal(cluster:config { directory = "etcd://game:fish@127.0.0.1:1" }),
         [""] = a:output() .. b:output(),
     }
     for cause, output in pairs(outputs) do

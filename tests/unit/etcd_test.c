@@ -175,7 +175,7 @@ static void a_bad_location_is_explained_without_its_password(void **state)
         {"etcd://a?b/x", "member 1"},
         {"etcd://a:99999/x", "port"},
         {"etcd://a:1,etcd://b:2/x", "once"},
-        {"etcd://me:hunter2@a/x", "etcd_password"},
+        {"etcd://me:hunter2@a/x", "directory_password"},
         {"etcd://a,a,a,a,a,a,a,a,a,a,a,a,a,a,a,a,a", "more than 16"},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {

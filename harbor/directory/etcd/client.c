@@ -130,7 +130,7 @@ static void attempt_failed(struct etcd_call *call, enum verdict verdict, const c
     struct etcd_client *client = call->client;
     if (verdict == VERDICT_LOG_IN && !client->settings->user) {
         verdict = VERDICT_REFUSAL;
-        cause = "it needs a login: set etcd_user and etcd_password";
+        cause = "it needs a login: set directory_user and directory_password";
     }
     if (verdict == VERDICT_LOG_IN && call->login == client->logins) {
         free(client->token_line);

@@ -35,7 +35,7 @@ int etcd_location_parse(struct etcd_location *location, const char *text, struct
     if (!location->secure && strncmp(text, "etcd://", 7) != 0)
         return fail(err, "write it as \"etcd://host:2379,host:2379/prefix\", or with \"etcds://\"");
     if (strchr(text, '@'))
-        return fail(err, "it has an '@'; a login goes in etcd_user and etcd_password");
+        return fail(err, "it has an '@'; a login goes in directory_user and directory_password");
 
     const char *rest = strchr(text, '/') + 1;
     if (strstr(rest, "://"))
@@ -62,12 +62,12 @@ int etcd_location_parse(struct etcd_location *location, const char *text, struct
 int etcd_settings_load(struct etcd_settings *settings, const char *url, struct error *err)
 {
     *settings = (struct etcd_settings){
-        .ca_file = config_text("etcd_ca_file"),
-        .cert_file = config_text("etcd_cert_file"),
-        .key_file = config_text("etcd_key_file"),
-        .user = config_text("etcd_user"),
-        .password = config_text("etcd_password"),
-        .compact = config_boolean("etcd_compact"),
+        .ca_file = config_text("directory_ca_file"),
+        .cert_file = config_text("directory_cert_file"),
+        .key_file = config_text("directory_key_file"),
+        .user = config_text("directory_user"),
+        .password = config_text("directory_password"),
+        .compact = config_boolean("directory_compact"),
     };
     return etcd_location_parse(&settings->location, url, err);
 }
@@ -95,17 +95,17 @@ static int needs(const char *key, struct error *err)
 
 static int check_key_file(const char *path, struct error *err)
 {
-    return needs("etcd_cert_file", err) < 0 ? -1 : check_tls_file(path, err);
+    return needs("directory_cert_file", err) < 0 ? -1 : check_tls_file(path, err);
 }
 
 static int check_user(const char *value, struct error *err)
 {
-    return needs("etcd_password", err);
+    return needs("directory_password", err);
 }
 
 static int check_password(const char *value, struct error *err)
 {
-    return needs("etcd_user", err);
+    return needs("directory_user", err);
 }
 
 const struct config_key etcd_config_keys[] = {
@@ -113,16 +113,16 @@ const struct config_key etcd_config_keys[] = {
     {"directory", CONFIG_TEXT, .secret = true, .check = check_location,
      .help =
          "Keeps the directory in etcd: \"etcd://host:2379,host:2379/prefix\", or \"etcds://\"."},
-    {"etcd_ca_file", CONFIG_TEXT, .check = check_tls_file,
+    {"directory_ca_file", CONFIG_TEXT, .check = check_tls_file,
      .help = "The CA certificates (PEM) that vouch for etcd, in place of the system's."},
-    {"etcd_cert_file", CONFIG_TEXT, .check = check_tls_file,
+    {"directory_cert_file", CONFIG_TEXT, .check = check_tls_file,
      .help = "The client certificate (PEM) to show to etcd."},
-    {"etcd_key_file", CONFIG_TEXT, .check = check_key_file,
-     .help = "The private key (PEM) of etcd_cert_file, unless that file holds it."},
-    {"etcd_user", CONFIG_TEXT, .check = check_user, .help = "The user to log in to etcd as."},
-    {"etcd_password", CONFIG_TEXT, .secret = true, .check = check_password,
-     .help = "The password of etcd_user."},
-    {"etcd_compact", CONFIG_BOOLEAN, "true",
+    {"directory_key_file", CONFIG_TEXT, .check = check_key_file,
+     .help = "The private key (PEM) of directory_cert_file, unless that file holds it."},
+    {"directory_user", CONFIG_TEXT, .check = check_user, .help = "The user to log in to etcd as."},
+    {"directory_password", CONFIG_TEXT, .secret = true, .check = check_password,
+     .help = "The password of directory_user."},
+    {"directory_compact", CONFIG_BOOLEAN, "true",
      .help = "Compacts etcd's history. Turn it off only where etcd does so itself."},
     {0},
 };

@@ -27,7 +27,7 @@ static void on_compacted(struct etcd_call *call, enum etcd_outcome outcome, cons
     if (outcome == ETCD_FORBIDDEN)
         log_warning(NULL, "etcd does not let this user compact its history, which will fill its "
                           "quota: run etcd with --auto-compaction-retention, and set "
-                          "etcd_compact = false");
+                          "directory_compact = false");
 }
 
 static void on_swapped(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
