@@ -4,9 +4,10 @@
 
 /* The fields of each kind, after the kind itself. */
 static const uint8_t field_counts[] = {
-    [FRAME_MESSAGE] = 5, [FRAME_BEGIN] = 6, [FRAME_CHUNK] = 2, [FRAME_PAUSE] = 2,
-    [FRAME_RESUME] = 1,  [FRAME_MOVED] = 4, [FRAME_LOST] = 0,  [FRAME_HEARTBEAT] = 2,
-    [FRAME_GOODBYE] = 1, [FRAME_HELLO] = 5, [FRAME_JOIN] = 4,  [FRAME_ANSWER] = 6,
+    [FRAME_MESSAGE] = 5, [FRAME_BEGIN] = 6,     [FRAME_CHUNK] = 2,   [FRAME_PAUSE] = 2,
+    [FRAME_RESUME] = 1,  [FRAME_FULL] = 1,      [FRAME_ROOM] = 1,    [FRAME_MOVED] = 4,
+    [FRAME_LOST] = 0,    [FRAME_HEARTBEAT] = 2, [FRAME_GOODBYE] = 1, [FRAME_HELLO] = 5,
+    [FRAME_JOIN] = 4,    [FRAME_ANSWER] = 6,
 };
 
 static inline void write_kind(struct buffer *buffer, enum frame_kind kind)
@@ -80,6 +81,8 @@ void frame_write(struct buffer *buffer, const struct frame *frame)
             writer_uint64(buffer, frame->path.ids[i]);
         break;
     case FRAME_RESUME:
+    case FRAME_FULL:
+    case FRAME_ROOM:
         write_target(buffer, &frame->target);
         break;
     case FRAME_MOVED:
@@ -198,6 +201,8 @@ static inline bool read_fields(struct reader *reader, struct frame *frame)
     case FRAME_PAUSE:
         return read_target(reader, &frame->target) && read_path(reader, &frame->path);
     case FRAME_RESUME:
+    case FRAME_FULL:
+    case FRAME_ROOM:
         return read_target(reader, &frame->target);
     case FRAME_MOVED:
         return reader_uint32(reader, &frame->move.caller) &&

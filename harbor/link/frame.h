@@ -16,6 +16,8 @@ enum frame_kind {
     FRAME_CHUNK,
     FRAME_PAUSE,
     FRAME_RESUME,
+    FRAME_FULL,
+    FRAME_ROOM,
     FRAME_MOVED,
     FRAME_LOST,
     /* In records with the number 0. */
@@ -88,7 +90,7 @@ struct frame {
     union {
         struct envelope envelope; /* MESSAGE, BEGIN */
         struct {
-            struct target target; /* PAUSE, RESUME */
+            struct target target; /* PAUSE, RESUME, FULL, ROOM */
             struct pressure_path path;
         };
         struct move move;

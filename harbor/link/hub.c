@@ -218,7 +218,8 @@ static uint64_t tick_link(struct link *link, uint64_t now_ns)
     uint64_t session_ns = link_is_up(link) && !link->carrier ? tick_session(link, now_ns) : NEVER;
     uint64_t waiting_ns = link->state == LINK_WAITING ? waiting_tick(link, now_ns) : NEVER;
     uint64_t pause_ns = pause_tick(link, now_ns), dial_ns = dial_tick(link, now_ns);
-    return MIN_OF(MIN_OF(session_ns, waiting_ns), MIN_OF(pause_ns, dial_ns));
+    uint64_t limit_ns = limit_tick(link, now_ns);
+    return MIN_OF(MIN_OF(session_ns, waiting_ns), MIN_OF(MIN_OF(pause_ns, limit_ns), dial_ns));
 }
 
 void link_hub_tick(struct link_hub *hub)

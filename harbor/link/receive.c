@@ -89,8 +89,7 @@ static void deliver(struct link *link, const struct arrival *arrival)
         return;
     }
     message_stamp(message, envelope->source, (uint8_t)envelope->type, envelope->session);
-    if (envelope->type & ENVELOPE_CALL)
-        message->flags |= MESSAGE_CALL;
+    message->flags |= MESSAGE_ADMITTED | (envelope->type & ENVELOPE_CALL ? MESSAGE_CALL : 0);
 
     uint64_t epoch = link->epoch;
     enum send_result result = SEND_NO_SERVICE;
@@ -102,10 +101,12 @@ static void deliver(struct link *link, const struct arrival *arrival)
         result = route_send(NULL, arrival->destination, message);
     if (LIKELY(result == SEND_OK) || envelope_is_reply(envelope) || link->epoch != epoch)
         return;
-    if (result == SEND_CROWDED)
-        pause_report(link, &envelope->to, arrival->destination);
-    else
+    if (result != SEND_CROWDED) {
         refuse(link, arrival, result);
+        return;
+    }
+    pause_report(link, &envelope->to, arrival->destination);
+    limit_check(link, &envelope->to, arrival->destination);
 }
 
 static inline struct arrival arrival_of(struct link *link, const struct frame *frame)
@@ -184,6 +185,10 @@ static inline bool on_frame(struct link *link, const struct frame *frame)
     case FRAME_PAUSE:
     case FRAME_RESUME:
         pause_obey(link, frame);
+        return true;
+    case FRAME_FULL:
+    case FRAME_ROOM:
+        limit_obey(link, frame);
         return true;
     case FRAME_MOVED:
         failure_follow_move(link, frame->move);

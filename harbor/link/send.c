@@ -3,8 +3,6 @@
 
 #include <stdio.h>
 
-/* Before the first session there is no telling whether anyone will ever read. */
-#define WAITING_LIMIT_BYTES ((size_t)64 << 20)
 /* The sender writes, without waiting for the task, once this many calls and replies are queued.
  * The peer then works on those while this node makes more. */
 #define EAGER_TURNS 48
@@ -60,12 +58,6 @@ static void drop(struct link *link, const struct envelope *envelope, struct mess
         failure_count_sends(link, 1);
 }
 
-static inline bool is_full(const struct link *link)
-{
-    return outbox_backlog(&link->outbox) >= link->host->backlog_limit ||
-           link->waiting_bytes >= MIN_OF(link->host->backlog_limit, WAITING_LIMIT_BYTES);
-}
-
 struct submission {
     struct service *sender;
     const struct envelope *envelope;
@@ -81,7 +73,7 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
         drop(link, what->envelope, what->message);
         return SEND_OK;
     }
-    if (what->limited && UNLIKELY(is_full(link))) {
+    if (what->limited && UNLIKELY(limit_is_reached(link, &what->envelope->to))) {
         pthread_mutex_unlock(&link->lock);
         message_free(what->message);
         return SEND_FULL;

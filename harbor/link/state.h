@@ -139,7 +139,8 @@ struct link {
     struct valve valves[LANES];
     uint64_t holding_since_ns; /* or since the last progress; 0 when the valves are open */
     bool stalled;
-    struct map pauses; /* valves, by the key of their target */
+    struct map pauses;       /* valves, by the key of their target */
+    struct map full_targets; /* the keys of those that take no more */
     uint64_t outage_sends, outage_sends_logged;
     uint64_t replies_lost_to; /* an incarnation, ANYONE, or 0 */
     struct link_stats stats;
@@ -162,6 +163,7 @@ struct link {
     bool retrying, closed;
     struct assembly assembly;
     struct map crowds; /* receivers here that the peer was told to spare, by its key for them */
+    struct map full_receivers; /* those that it was told take no more */
 };
 
 static inline uint64_t hub_now(const struct link_hub *hub)
@@ -280,6 +282,16 @@ void pause_report(struct link *link, const struct target *target, uint32_t recei
 /* Forgets the pauses in both directions. */
 void pause_clear(struct link *link);
 uint64_t pause_tick(struct link *link, uint64_t now_ns);
+
+/* limit.c */
+/* Any thread, under `lock`. Whether a send must be refused. */
+bool limit_is_reached(const struct link *link, const struct target *to);
+/* For FULL and ROOM. */
+void limit_obey(struct link *link, const struct frame *frame);
+/* After a delivery to a crowded receiver. */
+void limit_check(struct link *link, const struct target *target, uint32_t receiver);
+void limit_clear(struct link *link);
+uint64_t limit_tick(struct link *link, uint64_t now_ns);
 
 /* failure.c */
 /* Any thread. */

@@ -16,9 +16,10 @@
 #define PTYPE_TRACE 12
 
 enum message_flag {
-    MESSAGE_CALL = 1,      /* its source waits for a reply or an error; crosses links */
-    MESSAGE_INLINE = 2,    /* the header lies in the block at `data` */
-    MESSAGE_ERRAND = 4,    /* it is the head of a struct errand */
+    MESSAGE_CALL = 1,     /* its source waits for a reply or an error; crosses links */
+    MESSAGE_INLINE = 2,   /* the header lies in the block at `data` */
+    MESSAGE_ERRAND = 4,   /* it is the head of a struct errand */
+    MESSAGE_ADMITTED = 8, /* it has crossed a link, so a full mailbox takes it, as SEND_CROWDED */
 };
 
 struct message;

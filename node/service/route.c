@@ -66,6 +66,16 @@ static bool is_full(const struct service *receiver)
     return mailbox_load_bytes(mailbox_load(&receiver->mailbox)) >= mailbox_limit_bytes;
 }
 
+bool route_is_full(uint32_t handle)
+{
+    const struct service *receiver = handle_pin(handle);
+    if (!receiver)
+        return false;
+    bool full = is_full(receiver);
+    handle_unpin();
+    return full;
+}
+
 static inline enum send_result send_in(struct service *receiver, struct service *sender,
                                        struct message *message)
 {
@@ -73,11 +83,15 @@ static inline enum send_result send_in(struct service *receiver, struct service 
     bool crowded = !is_reply && service_is(receiver, SERVICE_CROWDED | SERVICE_STALLED);
     if (UNLIKELY(message->size > max_message_bytes))
         return refuse(message, SEND_TOO_LARGE);
-    if (UNLIKELY(crowded) && is_full(receiver))
+    bool full = UNLIKELY(crowded) && is_full(receiver);
+    if (full && !(message->flags & MESSAGE_ADMITTED))
         return refuse(message, SEND_FULL);
+    message->flags &= ~MESSAGE_ADMITTED;
     bool is_sample = mailbox_admit(&receiver->mailbox, message);
     if (mailbox_push(&receiver->mailbox, message))
         turn_wake(receiver);
+    if (full)
+        return SEND_CROWDED;
     return UNLIKELY(crowded || (is_sample && !is_reply)) ? pressure_after_send(receiver, sender)
                                                          : SEND_OK;
 }

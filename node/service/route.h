@@ -71,6 +71,9 @@ void route_forget(const struct address *to, uint32_t caller, int32_t session);
 /* Writes a target as errors show it: "BANK (:02000011 on node 2)". `answerer` may be 0. */
 void route_describe(const struct address *to, uint32_t answerer, char *text, size_t capacity);
 
+/* Whether a local service's mailbox is at `mailbox_limit`. */
+bool route_is_full(uint32_t handle);
+
 /* A refusal in words. */
 const char *route_refusal(enum send_result result);
 

@@ -126,3 +126,29 @@ test.case("that wait is bounded", function()
         test.raises("on node 9: too much is queued", call, 0x09000001, block)
     end)
 end)
+
+test.case("sends to a stuck service raise at its mailbox_limit, and none is lost", function()
+    local a, b = test.mesh(2, { config = { mailbox_limit = "1MiB" } })
+    local gate = test.folder() .. "/open"
+    local stuck = b:run(function()
+        local count = 0
+        return test.server {
+            stick = function() os.execute("until [ -e " .. gate .. " ]; do sleep 0.02; done") end,
+            add = function() count = count + 1 end,
+            count = function() return count end,
+        }
+    end)
+    local sent = a:run(function()
+        local block, count = test.bytes(10000), 0
+        skynet.send(stuck, "lua", "stick")
+        test.raises("too much is queued", function()
+            while count < 20000 do
+                skynet.send(stuck, "lua", "add", block)
+                count = count + 1
+            end
+        end)
+        return count
+    end)
+    test.write(gate, "")
+    test.eq(test.eventually(function() return a:run(call, stuck, "count") end), sent)
+end)

@@ -12,6 +12,7 @@
 
 static const struct valve *held_at;
 static struct pressure_listener *listening;
+static bool mailbox_is_full;
 
 void valve_init(struct valve *valve)
 {
@@ -49,6 +50,11 @@ void pressure_unlisten(struct pressure_listener *listener)
 enum send_result route_send(struct service *sender, uint32_t destination, struct message *message)
 {
     abort();
+}
+
+bool route_is_full(uint32_t handle)
+{
+    return mailbox_is_full;
 }
 
 const char *route_refusal(enum send_result result)
@@ -165,6 +171,24 @@ static void a_pause_lapses_when_its_node_is_silent_and_ends_with_the_session(voi
     assert_false(send_is_held(t, 1, 1));
 }
 
+static void a_full_mailbox_refuses_sends_at_their_source_until_it_has_room(void **state)
+{
+    struct trio *t = *state;
+    uint32_t source = trio_handle(&t->a, 1), full = trio_handle(&t->b, 1);
+    trio_join(t);
+    t->b.verdict = SEND_CROWDED;
+    mailbox_is_full = true;
+    assert_int_equal(trio_send(&t->a, source, full, 0, 1), SEND_OK);
+    run_ms(t, 3000);
+    assert_int_equal(trio_send(&t->a, source, full, 0, 1), SEND_FULL);
+    mailbox_is_full = false;
+    assert_int_equal(trio_send(&t->a, source, full + 1, 0, 1), SEND_OK);
+    run_ms(t, 100);
+    assert_int_equal(trio_send(&t->a, source, full, 0, 1), SEND_OK);
+    run_ms(t, 10);
+    assert_int_equal(t->b.count, 3);
+}
+
 #define TEST(name) cmocka_unit_test_setup_teardown(name, trio_setup, trio_teardown)
 
 int main(void)
@@ -173,6 +197,7 @@ int main(void)
         TEST(a_backlog_holds_senders_until_it_is_acknowledged),
         TEST(a_huge_message_holds_only_senders_of_its_like),
         TEST(small_messages_do_not_pile_up_behind_a_huge_one),
+        TEST(a_full_mailbox_refuses_sends_at_their_source_until_it_has_room),
         TEST(a_stalled_link_holds_for_one_second),
         TEST(a_crowded_receiver_holds_its_own_senders_until_it_has_room),
         TEST(a_pause_lapses_when_its_node_is_silent_and_ends_with_the_session),
