@@ -136,7 +136,7 @@ help: ## Show this.
 $(BUILD)/flags: TEXT = $(COMPILE) $(LDFLAGS) $(LIBS)
 $(BUILD)/inputs: TEXT = $(SOURCES) $(EMBEDDED)
 $(BUILD)/flags $(BUILD)/inputs: FORCE
-	@pkg-config --print-errors --exists $(LUA) $(PACKAGES) || \
+	@pkg-config --print-errors --exists $(LUA) $(PACKAGES) 'libuv >= 1.44' || \
 		{ echo 'Libraries are missing: scripts/dependencies.sh installs them.' >&2; exit 1; }
 	@mkdir -p $(@D)
 	@echo '$(TEXT)' | cmp -s - $@ || echo '$(TEXT)' > $@
