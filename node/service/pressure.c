@@ -216,7 +216,7 @@ void pressure_set_culprit(struct pressure_culprit *culprit)
 static bool blame_culprit(const struct service *receiver, const struct service *sender)
 {
     uint64_t load = mailbox_load(&receiver->mailbox);
-    if (!current_culprit || current_culprit->sender != sender || sender == receiver ||
+    if (!sender || !current_culprit || current_culprit->sender != sender || sender == receiver ||
         mailbox_load_count(load) > (size_t)16 * CROWDED_MESSAGES ||
         mailbox_load_bytes(load) > (size_t)2 * CROWDED_BYTES)
         return false;

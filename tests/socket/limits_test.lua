@@ -57,7 +57,7 @@ end)
 
 test.case("a client that floods is paused, and loses nothing", function()
     local flooder, flooded = loopback.pair()
-    local payload = test.bytes(24 * MIB)
+    local payload = test.bytes(MIB + 7):rep(24):sub(1, 24 * MIB)
     socket.write(flooder, payload)
     test.eventually(function() return not loopback.report(flooded).reading end)
     still_works(loopback.pair())

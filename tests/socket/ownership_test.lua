@@ -42,7 +42,7 @@ test.case("a service's sockets close when it ends, after what it wrote", functio
     local a, b = loopback.pair(true)
     local holder = new_holder()
     local port = skynet.call(holder, "lua", "listen")
-    local payload = test.bytes(8000000)
+    local payload = test.bytes(100003):rep(80)
     skynet.call(holder, "lua", "start", b)
     skynet.call(holder, "lua", "write", b, payload)
     skynet.kill(holder)
@@ -91,13 +91,13 @@ test.case("close_fd closes a client that was never started", function()
 end)
 
 test.case("a node that stops or exits first sends what was written", function()
-    local payload = test.bytes(8000000)
+    local payload = test.bytes(100003):rep(80)
     for _, how in ipairs { "stop", "exit" } do
         local node = test.node()
         local client = loopback.connect(node:run(function()
             return (loopback.serve(function(id)
                 socket.write(id, "hello ")
-                socket.write(id, how == "stop" and test.bytes(8000000) or "again")
+                socket.write(id, how == "stop" and test.bytes(100003):rep(80) or "again")
                 if how == "exit" then
                     os.exit(0)
                 end

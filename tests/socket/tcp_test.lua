@@ -124,7 +124,7 @@ end)
 
 test.case("close delivers all that was written, though input is unread", function()
     local a, b = loopback.pair()
-    local payload = test.bytes(12000000)
+    local payload = test.bytes(100003):rep(120)
     socket.pause(a)
     socket.write(b, ("unread"):rep(100000))
     socket.write(a, payload)
