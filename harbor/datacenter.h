@@ -6,7 +6,8 @@
 #include "harbor/directory/tree.h"
 #include "node/base/list.h"
 
-/* The most that one write may have in its keys and values. */
+/* The most that one write may have. Each node's loop is busy for as long as it takes them in. */
+#define DATACENTER_VALUES_MAX (1 << 21)
 #define DATACENTER_WRITE_MAX ((size_t)64 << 20)
 
 /* Whether the local copy is known to be up to date. */

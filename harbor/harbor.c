@@ -213,14 +213,14 @@ static void entry_changed(struct mesh *mesh, const struct entry *entry, bool is_
         harbor_disown(entry->owner);
     /* A name goes on working here for as long as this node hopes for its return. */
     if (!may_return && slice_equals(entry->space, slice_of(HARBOR_NAMES)))
-        names_follow(entry->key, entry->owner, is_gone || has_ended);
+        global_follow(entry->key, entry->owner, is_gone || has_ended);
     harbor_notify(entry, is_gone);
 }
 
 static void entry_lost(struct mesh *mesh, const struct entry *entry)
 {
     if (slice_equals(entry->space, slice_of(HARBOR_NAMES)))
-        names_follow(entry->key, entry->owner, true);
+        global_follow(entry->key, entry->owner, true);
 }
 
 static void tree_changed(struct mesh *mesh, struct slice path, const struct tree *before,
@@ -233,7 +233,7 @@ static void progressed(struct mesh *mesh)
 {
     static bool was_ready, had_joined;
     atomic_store(&atomic_load(&lease_cell)->until_ns, harbor_lease_until_ns());
-    names_progressed();
+    global_progressed();
     datacenter_progressed();
     if (was_ready != directory->is_ready)
         harbor_set_local(HARBOR_STATUS, "directory", was_ready = directory->is_ready, "");

@@ -12,8 +12,8 @@
 #define SPELLING_CANDIDATES 10000
 #define CACHE_SLOTS 64
 #define CACHED_NAME_MAX 43
-/* A message of this type stands for a query. */
-#define PTYPE_QUERY 255
+/* A message with this flag stands for a query, and never leaves this file. */
+#define MESSAGE_QUERY 0x80
 
 struct name {
     uint32_t owner;    /* by the directory */
@@ -196,7 +196,7 @@ static bool hold(struct slice text, struct message *message)
 
 static void pass_on(uint32_t handle, struct message *message)
 {
-    if (message->type != PTYPE_QUERY) {
+    if (!(message->flags & MESSAGE_QUERY)) {
         route_deliver(handle, message);
         return;
     }
@@ -229,7 +229,7 @@ static void settle(struct name *name, uint32_t before)
         next = next_waiting(message);
         if (handle)
             pass_on(handle, message);
-        else if (message->type == PTYPE_QUERY)
+        else if (message->flags & MESSAGE_QUERY)
             append(name, message);
         else
             refuse(name, message);
@@ -248,7 +248,7 @@ static void settle(struct name *name, uint32_t before)
         discard(CONTAINER_OF(lost.next, struct name, link));
 }
 
-enum send_result names_send(struct service *sender, struct slice text, struct message *message)
+enum send_result global_send(struct service *sender, struct slice text, struct message *message)
 {
     uint32_t handle = harbor_resolve(text);
     if (LIKELY(handle))
@@ -271,7 +271,7 @@ enum send_result names_send(struct service *sender, struct slice text, struct me
     if (is_lost)
         atomic_store(&has_delayed, true);
     if (is_lost && !atomic_load(&harbor_mesh.directory.is_behind) &&
-        (!name->first || name->last->type == PTYPE_QUERY)) {
+        (!name->first || name->last->flags & MESSAGE_QUERY)) {
         refuse(name, message);
     } else if (!hold(text, message)) {
         result = SEND_FULL;
@@ -283,7 +283,7 @@ enum send_result names_send(struct service *sender, struct slice text, struct me
     return result;
 }
 
-void names_progressed(void)
+void global_progressed(void)
 {
     const struct directory *directory = &harbor_mesh.directory;
     if (!atomic_load(&has_delayed) || (atomic_load(&directory->is_behind) && directory->is_ready))
@@ -297,7 +297,8 @@ void names_progressed(void)
 
 bool harbor_query(struct slice text, uint32_t caller, int32_t session)
 {
-    struct message *query = message_stamp(message_new(0), caller, PTYPE_QUERY, session);
+    struct message *query = message_stamp(message_new(0), caller, PTYPE_RESPONSE, session);
+    query->flags |= MESSAGE_QUERY;
     bool is_taken = true;
     pthread_mutex_lock(&lock);
     uint32_t handle = handle_of(find(text));
@@ -309,7 +310,7 @@ bool harbor_query(struct slice text, uint32_t caller, int32_t session)
     return is_taken;
 }
 
-bool names_forget(struct slice text, uint32_t caller, int32_t session)
+bool global_forget(struct slice text, uint32_t caller, int32_t session)
 {
     pthread_mutex_lock(&lock);
     struct name *name = find(text);
@@ -340,7 +341,7 @@ bool names_forget(struct slice text, uint32_t caller, int32_t session)
 
 /* ---- Owners */
 
-void names_follow(struct slice text, uint32_t owner, bool is_gone)
+void global_follow(struct slice text, uint32_t owner, bool is_gone)
 {
     pthread_mutex_lock(&lock);
     struct name *name = find_or_add(text);
@@ -353,7 +354,7 @@ void names_follow(struct slice text, uint32_t owner, bool is_gone)
     pthread_mutex_unlock(&lock);
 }
 
-void names_presume(struct slice text, uint32_t claimant)
+void global_presume(struct slice text, uint32_t claimant)
 {
     pthread_mutex_lock(&lock);
     struct name *name = find_or_add(text);
@@ -369,7 +370,7 @@ void names_presume(struct slice text, uint32_t claimant)
     pthread_mutex_unlock(&lock);
 }
 
-void names_withdraw(struct slice text, uint32_t claimant)
+void global_withdraw(struct slice text, uint32_t claimant)
 {
     pthread_mutex_lock(&lock);
     struct name *name = find(text);

@@ -19,16 +19,16 @@ uint32_t harbor_resolve(struct slice name);
 bool harbor_query(struct slice name, uint32_t caller, int32_t session);
 
 /* Any thread. The outlet's part for names. */
-enum send_result names_send(struct service *sender, struct slice name, struct message *message);
+enum send_result global_send(struct service *sender, struct slice name, struct message *message);
 /* Returns whether the call was still waiting here. */
-bool names_forget(struct slice name, uint32_t caller, int32_t session);
+bool global_forget(struct slice name, uint32_t caller, int32_t session);
 
 /* Any thread. Lets a name that seems free stand for `claimant`, and takes that back. */
-void names_presume(struct slice name, uint32_t claimant);
-void names_withdraw(struct slice name, uint32_t claimant);
+void global_presume(struct slice name, uint32_t claimant);
+void global_withdraw(struct slice name, uint32_t claimant);
 
 /* On the loop. The directory's news, and the chance that this node has caught up with a peer. */
-void names_follow(struct slice name, uint32_t owner, bool is_gone);
-void names_progressed(void);
+void global_follow(struct slice name, uint32_t owner, bool is_gone);
+void global_progressed(void);
 
 #endif

@@ -28,7 +28,7 @@ static void claimed(void *context, const struct entry_outcome *outcome)
     struct claim *claim = context;
     uint32_t winner = outcome->entry.owner;
     uint64_t now_ns = clock_now_ns();
-    names_withdraw((struct slice){claim->name, claim->size}, claim->handle);
+    global_withdraw((struct slice){claim->name, claim->size}, claim->handle);
     if (!outcome->done && winner && !handle_is_local(winner)) {
         /* A node that seems dead keeps its names until its lease has run out. */
         bool is_first = claim->retry_at_ns == 0;
@@ -93,7 +93,7 @@ int harbor_register(const char *name, size_t size, uint32_t handle, struct error
     struct claim *claim = must_zalloc(sizeof *claim + size + 1);
     claim->handle = handle;
     memcpy(claim->name, name, claim->size = size);
-    names_presume((struct slice){name, size}, handle);
+    global_presume((struct slice){name, size}, handle);
     submit(claim);
     return 0;
 }

@@ -26,7 +26,7 @@ static enum send_result send_out(struct outlet *outlet, struct service *sender,
                                  const struct address *to, struct message *message)
 {
     if (to->name)
-        return names_send(sender, name_of(to), message);
+        return global_send(sender, name_of(to), message);
     if (LIKELY(harbor_mesh.router))
         return router_send(harbor_mesh.router, sender, to->handle, message);
     message_free(message);
@@ -36,7 +36,7 @@ static enum send_result send_out(struct outlet *outlet, struct service *sender,
 static void forget(struct outlet *outlet, const struct address *to, uint32_t caller,
                    int32_t session)
 {
-    if (!(to->name && names_forget(name_of(to), caller, session)) && harbor_mesh.router)
+    if (!(to->name && global_forget(name_of(to), caller, session)) && harbor_mesh.router)
         router_forget(harbor_mesh.router, to->name ? 0 : to->handle, caller, session);
 }
 

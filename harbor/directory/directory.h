@@ -79,9 +79,9 @@ struct directory {
     /* join.c */
     struct join join;
     bool is_member, has_joined, is_leaving, is_probing, is_surveyed, has_met_stranger;
-    uint32_t next_seat; /* to probe for a survivor */
+    uint32_t next_seat, doubted_seat; /* of the search for a survivor */
     uint64_t surveyed_revision, probed_incarnation;
-    uint64_t join_at_ns, rival_since_ns, reserve_at_ns;
+    uint64_t join_at_ns, rival_since_ns, doubt_until_ns, reserve_at_ns;
     uint32_t last_counter;
 
     /* writes.c */

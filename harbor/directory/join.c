@@ -96,22 +96,42 @@ static void rival_probed(void *context, bool answered, uint64_t incarnation)
 
 /* ---- Whether the whole mesh has stopped */
 
+static void survey_again(struct directory *directory, uint64_t delay_ns)
+{
+    directory->next_seat = 0;
+    directory->join_at_ns = directory_now(directory) + delay_ns;
+    directory_wake_at(directory, directory->join_at_ns);
+}
+
+/* A node that has a lease may only be out of this one's reach, through a firewall or a wrong
+ * address. Then the whole tree is at stake, so nothing less than its successor proves its end. */
+static bool may_be_alive(const struct directory *directory, uint32_t id, uint64_t answerer)
+{
+    const struct join *join = &directory->join;
+    const struct seat *member = state_member(directory->state, id);
+    bool is_predecessor = join->id == id || join->id == JOIN_ANY_ID;
+    return member && member->incarnation != join->replaces &&
+           (answerer == 0 || (answerer == join->incarnation && !is_predecessor));
+}
+
 static void seat_probed(void *context, bool answered, uint64_t incarnation)
 {
     struct directory *directory = context;
+    uint32_t id = directory->next_seat - 1;
+    const struct seat *member = state_member(directory->state, id);
     directory->is_probing = false;
-    const struct seat *member = state_member(directory->state, directory->next_seat - 1);
     if (!answered && incarnation == PROBE_STRANGER && member) {
         /* A member that no other can link to would be of no use. */
         if (!directory->has_met_stranger)
             directory_log(directory->host, LOG_LEVEL_WARNING,
                           "waiting to join the mesh: node %u at %s has another secret or version",
-                          directory->next_seat - 1, member->address);
+                          id, member->address);
         directory->has_met_stranger = true;
-        directory->next_seat = 0;
-        directory->join_at_ns = directory_now(directory) + 10 * RETRY_NS;
+        survey_again(directory, 10 * RETRY_NS);
     } else if (!answered || incarnation == directory->probed_incarnation) {
         directory->is_surveyed = true;
+    } else if (may_be_alive(directory, id, incarnation)) {
+        directory->doubted_seat = id;
     }
     directory_pump(directory);
 }
@@ -121,8 +141,10 @@ static bool survey(struct directory *directory)
 {
     if (directory->is_surveyed)
         return true;
-    if (directory->next_seat == 0)
+    if (directory->next_seat == 0) {
         directory->surveyed_revision = directory->state->revision;
+        directory->doubted_seat = 0;
+    }
     /* A lone node has no address, and its file has one user at a time. */
     while (directory->join.address[0] && directory->next_seat < DIRECTORY_NODES) {
         const struct seat *seat = directory->state->seats[directory->next_seat++];
@@ -131,8 +153,21 @@ static bool survey(struct directory *directory)
             return false;
         }
     }
+    uint64_t now_ns = directory_now(directory);
+    uint32_t doubted =
+        directory->state->seats[directory->doubted_seat] ? directory->doubted_seat : 0;
+    if (doubted && !directory->doubt_until_ns) {
+        directory->doubt_until_ns = now_ns + 2 * directory->host->timeout_ns + 2 * NS_PER_S;
+        directory_log(directory->host, LOG_LEVEL_INFO,
+                      "waiting to join the mesh: node %u is still a member, but is not at %s",
+                      doubted, directory->state->seats[doubted]->address);
+    }
+    if (doubted && now_ns < directory->doubt_until_ns) {
+        survey_again(directory, RETRY_NS);
+        return false;
+    }
     directory->is_surveyed = true;
-    directory->join.all_ended_at = directory->surveyed_revision;
+    directory->join.all_ended_at = doubted ? 0 : directory->surveyed_revision;
     return true;
 }
 

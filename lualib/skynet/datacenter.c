@@ -244,6 +244,16 @@ static int cas_resumed(lua_State *L, enum wait_outcome outcome, const struct mes
     return written(L, "cas", outcome, reply);
 }
 
+static bool has_too_many_values(const struct message *packed)
+{
+    struct reader in = reader_of(packed->data, packed->size);
+    struct item item;
+    size_t count = 0;
+    while (packed->size > DATACENTER_VALUES_MAX && reader_next(&in, &item))
+        count += item.kind == ITEM_ARRAY || item.kind == ITEM_MAP ? item.size : 0;
+    return count > DATACENTER_VALUES_MAX;
+}
+
 /* The stack has the keys and then `values` values. */
 static int begin_write(lua_State *L, enum operation operation, int values, host_continuation *then)
 {
@@ -259,6 +269,10 @@ static int begin_write(lua_State *L, enum operation operation, int values, host_
         message_free(packed);
         return luaL_error(L, "a datacenter write has at most %I bytes, not %I",
                           (lua_Integer)DATACENTER_WRITE_MAX, (lua_Integer)size);
+    }
+    if (has_too_many_values(packed)) {
+        message_free(packed);
+        return luaL_error(L, "a datacenter write has at most %d values", DATACENTER_VALUES_MAX);
     }
     lua_settop(L, keys);
     datacenter_write(operation, (uint32_t)keys, (struct slice){packed->data, size}, self,

@@ -128,3 +128,14 @@ test.case("a durable tree outlives the whole mesh", function()
         test.eq(#b:run(get, "rounds"), round)
     end
 end)
+
+test.case("a joiner that the members refuse does not take them for dead", function()
+    local a, b = test.mesh(2, { late = true, config = { node_timeout = 1 } })
+    a.config.advertise = test.address()
+    a:start()
+    a:run(set, "precious", true)
+    b:start()
+    b:logged "node 1 is still a member, but is not at"
+    test.eq({ a:run(get, "precious"), b:run(get, "precious") }, { true, true })
+    test.ok(not a:output():find "declared down")
+end)

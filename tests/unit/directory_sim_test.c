@@ -193,7 +193,9 @@ static void joined(struct mesh *mesh, uint32_t id, uint32_t handle_base)
     node->membership++;
     totals.rejoins += handle_base == 0;
     CHECK(handle_base || !world.is_gentle, "node %u was declared down", id);
-    CHECK(!handle_base || handle_base > node->highest_handle, "node %u repeats its handles", id);
+    /* Marks are not saved while the disk is full. */
+    CHECK(!handle_base || world.disk_was_full || handle_base > node->highest_handle,
+          "node %u repeats its handles", id);
     if (handle_base)
         node->sim.handle_counter = handle_base;
 }
@@ -317,10 +319,6 @@ static void crash(struct node *node, bool loses_power)
     sim_node_crash(&node->sim, loses_power);
     node->membership++;
     totals.crashes++;
-    /* Handle marks are not synced, and are not saved at all while the disk is full. */
-    if (loses_power || (node == world.nodes && world.disk_was_full))
-        EACH_NODE (other)
-            other->highest_handle = 0;
 }
 
 static void heal_all(void)

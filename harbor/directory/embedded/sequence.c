@@ -27,6 +27,11 @@ static struct staged *staged_of(struct list *link)
     return CONTAINER_OF(link, struct staged, link);
 }
 
+static bool is_durable(const struct holder *holder)
+{
+    return holder->durable || holder->state->durable;
+}
+
 static void apply(struct state *state, const struct note *note)
 {
     if (note->kind == NOTE_COMMAND)
@@ -103,7 +108,7 @@ static void save(struct holder *holder)
     holder->log_bytes += holder->unsaved.size;
     write->replaces =
         holder->needs_snapshot || holder->log_bytes > MAX_OF(holder->snapshot_bytes, LOG_BYTES_MIN);
-    write->syncs = false;
+    write->syncs = is_durable(holder);
     write->is_last = holder->closed != NULL;
     write->bytes = holder->unsaved;
     holder->unsaved = (struct buffer){0};
@@ -123,7 +128,6 @@ static void save(struct holder *holder)
     LIST_EACH (link, &holder->staged) {
         struct staged *staged = staged_of(link);
         note_write(&staged->note, &write->bytes);
-        write->syncs |= staged->is_durable;
         staged->stage = STAGE_SAVING;
     }
     holder->log_bytes += write->bytes.size - size;
@@ -208,8 +212,7 @@ void sequence_append(struct holder *holder, struct note note)
     staged->note.revision = ++holder->last_revision;
     if (note.bytes.size > 0)
         staged->note.bytes.bytes = memcpy(staged + 1, note.bytes.bytes, note.bytes.size);
-    staged->is_durable =
-        command.flags & COMMAND_TREE && (holder->durable || holder->state->durable);
+    staged->is_durable = command.flags & COMMAND_TREE && is_durable(holder);
     staged->is_saved_first = staged->is_durable || command.flags & COMMAND_SEATS ||
                              (command.flags & COMMAND_TREE && has_only_copy(holder));
     list_append(&holder->staged, &staged->link);
