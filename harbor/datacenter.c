@@ -33,13 +33,13 @@ struct blocked_reader {
     int32_t session;
 };
 
-static void release_readers(struct alarm *alarm);
+static void release_readers(struct reminder *reminder);
 
 /* On the loop. */
 static struct list blocked = LIST_INITIALIZER(blocked);
-static struct alarm reader_alarm = {release_readers};
+static struct reminder reader_reminder = {release_readers};
 
-static void release_readers(struct alarm *alarm)
+static void release_readers(struct reminder *reminder)
 {
     uint64_t now_ns = clock_now_ns();
     bool is_leased = now_ns < harbor_lease_until_ns();
@@ -54,7 +54,7 @@ static void release_readers(struct alarm *alarm)
                        "datacenter.peek gives the last known value",
                        directory->is_ready ? "it does not answer" : directory->away.text);
         } else {
-            alarm_set(&harbor_mesh.host, alarm, reader->due_ns);
+            reminder_set(&harbor_mesh.host, reminder, reader->due_ns);
             return;
         }
         list_remove(link);
@@ -65,7 +65,7 @@ static void release_readers(struct alarm *alarm)
 void datacenter_progressed(void)
 {
     if (!list_is_empty(&blocked))
-        release_readers(&reader_alarm);
+        release_readers(&reader_reminder);
 }
 
 static void block_reader(struct loop_job *job)
@@ -74,7 +74,7 @@ static void block_reader(struct loop_job *job)
     reader->due_ns = clock_now_ns() + harbor_mesh.host.timeout_ns;
     reader->revision = directory->wanted_revision;
     list_append(&blocked, &reader->link);
-    release_readers(&reader_alarm);
+    release_readers(&reader_reminder);
 }
 
 void datacenter_await_current(uint32_t caller, int32_t session)

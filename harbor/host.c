@@ -18,21 +18,21 @@ static uint64_t unix_ms(struct directory_host *host)
 
 static void timer_fired(uv_timer_t *timer)
 {
-    alarm_ring(timer->data);
+    reminder_ring(timer->data);
 }
 
-static void schedule(struct directory_host *host, struct alarm *alarm)
+static void schedule(struct directory_host *host, struct reminder *reminder)
 {
-    if (!alarm->timer) {
-        uv_timer_t *timer = alarm->timer = must_alloc(sizeof *timer);
+    if (!reminder->timer) {
+        uv_timer_t *timer = reminder->timer = must_alloc(sizeof *timer);
         uv_timer_init(loop_uv(), timer);
-        timer->data = alarm;
+        timer->data = reminder;
     }
     /* Never 0 ms, with which a timer that is set from its own callback would spin. */
     uint64_t now = clock_now_ns();
     uv_update_time(loop_uv());
-    uv_timer_start(alarm->timer, timer_fired, (MAX_OF(alarm->due_ns, now) - now) / NS_PER_MS + 1,
-                   0);
+    uv_timer_start(reminder->timer, timer_fired,
+                   (MAX_OF(reminder->due_ns, now) - now) / NS_PER_MS + 1, 0);
 }
 
 static void log_line(struct directory_host *host, enum log_level level, const char *line)

@@ -57,9 +57,9 @@ static uint32_t node_of(const struct entry *entry)
                                   : handle_node(entry->owner);
 }
 
-static void end_grace(struct alarm *alarm)
+static void end_grace(struct reminder *reminder)
 {
-    struct mesh *mesh = CONTAINER_OF(alarm, struct mesh, grace_alarm);
+    struct mesh *mesh = CONTAINER_OF(reminder, struct mesh, grace_reminder);
     for (struct list *link; (link = list_shift(&mesh->spared));) {
         struct record *record = CONTAINER_OF(link, struct record, link);
         const struct entry *entry = &record->entry;
@@ -85,8 +85,8 @@ static void joined(void *context, uint32_t id, uint32_t handle_base)
         mesh->events->reach_changed(mesh, id, NULL);
     } else {
         mesh->grace_until_ns = mesh->host.now_ns(&mesh->host) + GRACE_NS;
-        mesh->grace_alarm.due_ns = 0;
-        alarm_set(&mesh->host, &mesh->grace_alarm, mesh->grace_until_ns);
+        mesh->grace_reminder.due_ns = 0;
+        reminder_set(&mesh->host, &mesh->grace_reminder, mesh->grace_until_ns);
     }
     mesh->events->joined(mesh, id, handle_base);
 }
@@ -195,7 +195,7 @@ void mesh_init(struct mesh *mesh, const struct mesh_events *events, struct link_
                const struct join *join)
 {
     mesh->events = events;
-    mesh->grace_alarm.ring = end_grace;
+    mesh->grace_reminder.ring = end_grace;
     list_init(&mesh->spared);
     mesh->host.tell = tell;
     mesh->host.probe = probe;

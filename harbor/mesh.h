@@ -30,7 +30,7 @@ struct mesh {
     struct directory directory;
     struct router *router; /* NULL for a lone node */
     const struct mesh_events *events;
-    struct alarm grace_alarm;
+    struct reminder grace_reminder;
     uint64_t grace_until_ns;
     struct list spared; /* records of entries that may return */
 };

@@ -113,7 +113,7 @@ static const char *nearest_name(const struct name *wanted)
     return nearest;
 }
 
-static void warn_of_waits(struct alarm *alarm)
+static void warn_of_waits(struct reminder *reminder)
 {
     enum {
         WARNINGS_AT_ONCE = 16
@@ -123,8 +123,8 @@ static void warn_of_waits(struct alarm *alarm)
     for (unsigned warned = 0; (is_warning_due = !list_is_empty(&waiting)); warned++) {
         struct name *name = CONTAINER_OF(waiting.next, struct name, link);
         if (now_ns < name->waiting_since_ns + WARN_AFTER_NS) {
-            alarm_set(&harbor_mesh.host, alarm,
-                      MAX_OF(name->waiting_since_ns + WARN_AFTER_NS, now_ns + NS_PER_S / 2));
+            reminder_set(&harbor_mesh.host, reminder,
+                         MAX_OF(name->waiting_since_ns + WARN_AFTER_NS, now_ns + NS_PER_S / 2));
             break;
         }
         list_remove(&name->link);
@@ -140,8 +140,8 @@ static void warn_of_waits(struct alarm *alarm)
 
 static void begin_warning(struct loop_job *job)
 {
-    static struct alarm alarm = {warn_of_waits};
-    warn_of_waits(&alarm);
+    static struct reminder reminder = {warn_of_waits};
+    warn_of_waits(&reminder);
 }
 
 static void note_waiting(struct name *name)

@@ -17,11 +17,11 @@ struct claim {
     char name[];
 };
 
-static void retry_due(struct alarm *alarm);
+static void retry_due(struct reminder *reminder);
 
 /* On the loop. */
 static struct list retries = LIST_INITIALIZER(retries);
-static struct alarm retry_alarm = {retry_due};
+static struct reminder retry_reminder = {retry_due};
 
 static void claimed(void *context, const struct entry_outcome *outcome)
 {
@@ -38,7 +38,7 @@ static void claimed(void *context, const struct entry_outcome *outcome)
             (!harbor_is_reachable(handle_node(winner)) && now_ns < claim->give_up_at_ns)) {
             claim->retry_at_ns = now_ns + SECOND_TRY_NS;
             list_append(&retries, &claim->link);
-            alarm_set(&harbor_mesh.host, &retry_alarm, claim->retry_at_ns);
+            reminder_set(&harbor_mesh.host, &retry_reminder, claim->retry_at_ns);
             return;
         }
     }
@@ -65,12 +65,12 @@ static void submit(struct claim *claim)
     (void)status;
 }
 
-static void retry_due(struct alarm *alarm)
+static void retry_due(struct reminder *reminder)
 {
     LIST_EACH (link, &retries) {
         struct claim *claim = CONTAINER_OF(link, struct claim, link);
         if (claim->retry_at_ns > clock_now_ns()) {
-            alarm_set(&harbor_mesh.host, alarm, claim->retry_at_ns);
+            reminder_set(&harbor_mesh.host, reminder, claim->retry_at_ns);
             return;
         }
         list_remove(link);

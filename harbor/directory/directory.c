@@ -98,9 +98,9 @@ void directory_pump(struct directory *directory)
     directory->events->progressed(directory->context);
 }
 
-static void ring(struct alarm *alarm)
+static void ring(struct reminder *reminder)
 {
-    struct directory *directory = CONTAINER_OF(alarm, struct directory, alarm);
+    struct directory *directory = CONTAINER_OF(reminder, struct directory, reminder);
     join_reserve_handles(directory);
     directory_pump(directory);
 }
@@ -366,7 +366,7 @@ void directory_init(struct directory *directory, struct directory_host *host,
         .context = context,
         .user = {restore, save, deliver, expired, ready, away, renewed, refused, failed},
         .observer.tree_changed = tree_changed,
-        .alarm.ring = ring,
+        .reminder.ring = ring,
         .join = *join,
     };
     directory->join.incarnation = host->incarnation;

@@ -64,7 +64,7 @@ struct directory {
     void *context;
     struct store_user user;
     struct state_observer observer;
-    struct alarm alarm;
+    struct reminder reminder;
     bool is_pumping;
 
     struct store *store;

@@ -12,8 +12,8 @@
 typedef void probe_done(void *context, bool answered, uint64_t incarnation);
 
 /* Rings once, at the earliest time that it was set for. */
-struct alarm {
-    void (*ring)(struct alarm *alarm);
+struct reminder {
+    void (*ring)(struct reminder *reminder);
     uint64_t due_ns; /* 0 while it is not set */
     void *timer;     /* the host's */
 };
@@ -24,8 +24,8 @@ struct directory_host {
 
     uint64_t (*now_ns)(struct directory_host *host);
     uint64_t (*unix_ms)(struct directory_host *host);
-    /* Replaces the time at which the host calls alarm_ring() with `alarm->due_ns`. */
-    void (*schedule)(struct directory_host *host, struct alarm *alarm);
+    /* Replaces the time at which the host calls reminder_ring() with `reminder->due_ns`. */
+    void (*schedule)(struct directory_host *host, struct reminder *reminder);
     void (*log)(struct directory_host *host, enum log_level level, const char *line);
     void (*probe)(struct directory_host *host, const char *address, probe_done *done,
                   void *context);
@@ -34,18 +34,19 @@ struct directory_host {
     uint32_t (*handle_counter)(struct directory_host *host);
 };
 
-static inline void alarm_set(struct directory_host *host, struct alarm *alarm, uint64_t due_ns)
+static inline void reminder_set(struct directory_host *host, struct reminder *reminder,
+                                uint64_t due_ns)
 {
-    if (alarm->due_ns != 0 && alarm->due_ns <= due_ns)
+    if (reminder->due_ns != 0 && reminder->due_ns <= due_ns)
         return;
-    alarm->due_ns = MAX_OF(due_ns, 1);
-    host->schedule(host, alarm);
+    reminder->due_ns = MAX_OF(due_ns, 1);
+    host->schedule(host, reminder);
 }
 
-static inline void alarm_ring(struct alarm *alarm)
+static inline void reminder_ring(struct reminder *reminder)
 {
-    alarm->due_ns = 0;
-    alarm->ring(alarm);
+    reminder->due_ns = 0;
+    reminder->ring(reminder);
 }
 
 /* Where a log begins that knows of no earlier one, so that revisions rise across restarts. */

@@ -17,7 +17,7 @@ static inline uint64_t directory_now(struct directory *directory)
 
 static inline void directory_wake_at(struct directory *directory, uint64_t due_ns)
 {
-    alarm_set(directory->host, &directory->alarm, due_ns);
+    reminder_set(directory->host, &directory->reminder, due_ns);
 }
 
 /* Only while `is_member`. */

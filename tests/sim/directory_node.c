@@ -22,17 +22,17 @@ static uint64_t unix_ms(struct directory_host *host)
 /* An event cannot be taken back, so those for a time that was replaced find nothing due. */
 static void ring_if_due(void *context)
 {
-    struct alarm *alarm = context;
-    if (alarm->due_ns && alarm->due_ns <= now_ns(alarm->timer))
-        alarm_ring(alarm);
+    struct reminder *reminder = context;
+    if (reminder->due_ns && reminder->due_ns <= now_ns(reminder->timer))
+        reminder_ring(reminder);
 }
 
-static void schedule(struct directory_host *host, struct alarm *alarm)
+static void schedule(struct directory_host *host, struct reminder *reminder)
 {
     uint64_t now = now_ns(host);
-    alarm->timer = host;
-    sim_after(node_of(host)->machine, MAX_OF(alarm->due_ns, now) - now + NS_PER_US, ring_if_due,
-              alarm);
+    reminder->timer = host;
+    sim_after(node_of(host)->machine, MAX_OF(reminder->due_ns, now) - now + NS_PER_US, ring_if_due,
+              reminder);
 }
 
 static void log_line(struct directory_host *host, enum log_level level, const char *line)

@@ -7,7 +7,7 @@ struct follower {
     struct directory_host *host;
     const char *master;
     struct channel channel;
-    struct alarm alarm;
+    struct reminder reminder;
     bool is_welcome;
     uint64_t lease, lease_until_ns;
     uint64_t last_attempt_ns; /* the dial under way began after this */
@@ -53,14 +53,14 @@ static void renew(struct follower *follower, uint64_t from_ns)
     follower->user->renewed(follower->user, follower->lease_until_ns);
 }
 
-static void ping(struct alarm *alarm)
+static void ping(struct reminder *reminder)
 {
-    struct follower *follower = CONTAINER_OF(alarm, struct follower, alarm);
+    struct follower *follower = CONTAINER_OF(reminder, struct follower, reminder);
     if (!follower->is_welcome)
         return;
     uint64_t now_ns = now_of(follower);
     channel_send(&follower->channel, &(struct note){NOTE_PING, now_ns, follower->lease});
-    alarm_set(follower->host, alarm, now_ns + follower->host->timeout_ns / PINGS_PER_LEASE);
+    reminder_set(follower->host, reminder, now_ns + follower->host->timeout_ns / PINGS_PER_LEASE);
 }
 
 static void handle(struct channel *channel, const struct note *note)
@@ -80,7 +80,7 @@ static void handle(struct channel *channel, const struct note *note)
             follower->lease_until_ns = 0;
         follower->lease = note->lease;
         follower->is_welcome = true;
-        ping(&follower->alarm);
+        ping(&follower->reminder);
     }
     note_apply(follower->user, note);
 }
@@ -162,7 +162,7 @@ struct store *follower_open(struct store_user *user, struct directory_host *host
         .user = user,
         .host = host,
         .master = master,
-        .alarm.ring = ping,
+        .reminder.ring = ping,
     };
     struct link_group *group = link_group_new(hub, CHANNEL_PURPOSE, &events, follower);
     follower->channel.link = link_open(group, "the master", NULL);

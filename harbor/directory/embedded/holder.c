@@ -26,7 +26,7 @@ void lease_grant(struct holder *holder, uint64_t id, uint64_t from_ns)
     lease->until_ns = MAX_OF(lease->until_ns, from_ns + holder->host->timeout_ns + LEASE_MARGIN_NS);
     if (!holder->tick_due_ns) {
         holder->tick_due_ns = holder_now(holder);
-        alarm_set(holder->host, &holder->alarm, holder->tick_due_ns);
+        reminder_set(holder->host, &holder->reminder, holder->tick_due_ns);
     }
 }
 
@@ -59,9 +59,9 @@ static struct lease *first_to_end(struct holder *holder)
     return first;
 }
 
-static void tick(struct alarm *alarm)
+static void tick(struct reminder *reminder)
 {
-    struct holder *holder = CONTAINER_OF(alarm, struct holder, alarm);
+    struct holder *holder = CONTAINER_OF(reminder, struct holder, reminder);
     if (holder->is_recovering) {
         recovery_advance(holder);
         return;
@@ -77,7 +77,7 @@ static void tick(struct alarm *alarm)
         declare_down(holder, first->id, "it has been silent for node_timeout");
     holder->tick_due_ns = first ? MIN_OF(first->until_ns, now_ns + period_ns) : 0;
     if (first)
-        alarm_set(holder->host, alarm, holder->tick_due_ns);
+        reminder_set(holder->host, reminder, holder->tick_due_ns);
 }
 
 /* One refused link could be a firewall's doing, but not if the node's other link is gone too. */
@@ -210,7 +210,7 @@ struct store *holder_open(struct store_user *user, struct directory_host *host,
     holder->user = user;
     holder->host = host;
     snprintf(holder->address, sizeof holder->address, "%s", settings->address);
-    holder->alarm.ring = tick;
+    holder->reminder.ring = tick;
     holder->durable = settings->durable;
     holder->disk = settings->disk;
     holder->is_recovering = true;
@@ -235,7 +235,7 @@ struct store *holder_open(struct store_user *user, struct directory_host *host,
         return NULL;
     }
     holder->started_ns = holder_now(holder);
-    alarm_set(host, &holder->alarm, holder->started_ns);
+    reminder_set(host, &holder->reminder, holder->started_ns);
     return &holder->store;
 }
 

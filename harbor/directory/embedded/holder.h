@@ -38,7 +38,7 @@ struct holder {
     struct directory_host *host;
     char address[DIRECTORY_ADDRESS_MAX + 1];
     struct link_group *group; /* NULL for a lone node */
-    struct alarm alarm;
+    struct reminder reminder;
     uint64_t tick_due_ns;
     struct guest own;
     struct list guests;
@@ -55,7 +55,7 @@ struct holder {
     struct buffer unsaved; /* sent out, and not yet given to the disk */
     size_t snapshot_bytes, log_bytes;
     bool is_writing, needs_snapshot, is_failing;
-    struct alarm save_alarm;
+    struct reminder save_reminder;
 
     /* recovery.c */
     bool is_recovering, has_said_waiting;

@@ -143,5 +143,5 @@ void recovery_advance(struct holder *holder)
                       "of the directory",
                       first_missing, holder->state->seats[first_missing]->address);
     }
-    alarm_set(holder->host, &holder->alarm, now_ns + POLL_NS);
+    reminder_set(holder->host, &holder->reminder, now_ns + POLL_NS);
 }

@@ -140,9 +140,9 @@ static bool has_unsaved(const struct holder *holder)
     return holder->unsaved.size > 0 || holder->needs_snapshot;
 }
 
-static void save_lazily(struct alarm *alarm)
+static void save_lazily(struct reminder *reminder)
 {
-    struct holder *holder = CONTAINER_OF(alarm, struct holder, save_alarm);
+    struct holder *holder = CONTAINER_OF(reminder, struct holder, save_reminder);
     if (!holder->is_writing && has_unsaved(holder))
         save(holder);
 }
@@ -186,9 +186,9 @@ void sequence_advance(struct holder *holder)
         return;
     if (!list_is_empty(&holder->staged) || holder->closed)
         save(holder);
-    else if (has_unsaved(holder) && !holder->save_alarm.due_ns)
-        alarm_set(holder->host, &holder->save_alarm,
-                  holder_now(holder) + (holder->is_failing ? SAVE_AGAIN_NS : SAVE_AFTER_NS));
+    else if (has_unsaved(holder) && !holder->save_reminder.due_ns)
+        reminder_set(holder->host, &holder->save_reminder,
+                     holder_now(holder) + (holder->is_failing ? SAVE_AGAIN_NS : SAVE_AFTER_NS));
 }
 
 /* All others were declared down. One may be alive, and the tree would then outlive this node. */
@@ -224,7 +224,7 @@ void sequence_init(struct holder *holder)
     holder->state = state_new();
     holder->needs_snapshot = true;
     holder->write.done = written;
-    holder->save_alarm.ring = save_lazily;
+    holder->save_reminder.ring = save_lazily;
     list_init(&holder->staged);
 }
 
