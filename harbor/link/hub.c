@@ -93,7 +93,7 @@ struct link *link_open(struct link_group *group, const char *label, void *user)
     link->host = group->hub->host;
     link->label = must_strdup(label);
     link->user = user;
-    link->references = 2; /* the opener's and the hub's */
+    link->references = 1;
     link->flush.run = write_task;
     link->wait_until_ns = link->ack_at_ns = NEVER;
     pthread_mutex_init(&link->write_lock, NULL);
@@ -141,11 +141,13 @@ static void free_link(struct link *link)
     free(link);
 }
 
+/* A link is freed in a tick, so that no event can free it under the code that reports it. */
 void link_release(struct link *link)
 {
-    /* Releases this thread's use to the one that frees. */
-    if (atomic_fetch_sub_explicit(&link->references, 1, memory_order_acq_rel) == 1)
-        free_link(link);
+    struct link_host *host = link->host;
+    /* Releases this thread's use to link_hub_tick(). */
+    if (atomic_fetch_sub_explicit(&link->references, 1, memory_order_release) == 1)
+        host->tick_soon(host);
 }
 
 void link_fail(struct link *link, const char *cause)
@@ -154,14 +156,11 @@ void link_fail(struct link *link, const char *cause)
     session_end(link, cause, cause);
 }
 
-/* The hub's reference goes in a tick, so that no event can free a link under the code that
- * reports it. */
 void link_close(struct link *link, const char *cause)
 {
     assert(!link->closed);
     link->closed = true;
     link_fail(link, cause);
-    hub_schedule(link->group->hub, 0);
     link_release(link);
 }
 
@@ -234,12 +233,12 @@ void link_hub_tick(struct link_hub *hub)
     uint64_t next_ns = connection_expire_guests(hub, now_ns);
     LIST_EACH (item, &hub->links) {
         struct link *link = link_at(item);
-        if (link->closed) {
-            list_remove(item);
-            link_release(link);
-        } else {
+        if (!link->closed) {
             uint64_t due_ns = tick_link(link, now_ns);
             next_ns = MIN_OF(next_ns, due_ns);
+        } else if (atomic_load_explicit(&link->references, memory_order_acquire) == 0) {
+            list_remove(item);
+            free_link(link);
         }
     }
     hub_schedule(hub, next_ns);
