@@ -8,7 +8,7 @@ packages_for() {
         echo gcc make libc6-dev pkg-config liblua5.4-dev libuv1-dev libsodium-dev libmsgpack-dev \
             libmimalloc-dev libsqlite3-dev libssl-dev libcurl4-openssl-dev libjansson-dev
         ;;
-    test) echo libcmocka-dev curl openssl etcd-server lua-cjson lua-lpeg ;;
+    test) echo libcmocka-dev curl openssl etcd-server lua-cjson lua-lpeg netcat-openbsd iproute2 ;;
     chaos) echo iproute2 nftables ;;
     lint) echo clang clang-format clang-tidy libclang-rt-dev lua-check shellcheck ;;
     package) echo git dpkg-dev ;;

@@ -6,11 +6,15 @@ local process = require "skynet.toolkit.process"
 local ship = require "skynet.test.ship"
 local system = require "skynet.toolkit.system"
 
+local function without_own_frames(traceback)
+    return (tostring(traceback):gsub("\n\t[^\n]*test/agent%.lua.*", ""))
+end
+
 ---@async
 local function attempt(f)
     local ok, problem = xpcall(f, debug.traceback)
     if not ok then
-        process.note_parent("failed", tostring(problem))
+        process.note_parent("failed", without_own_frames(problem))
     end
     return ok
 end
@@ -21,6 +25,7 @@ local function write_out()
 end
 
 local finishing = false
+local body ---@type thread? the case's coroutine, until it has ended
 
 ---@async
 local function finish()
@@ -28,6 +33,9 @@ local function finish()
         return
     end
     finishing = true
+    if body then
+        process.note_parent("waiting", without_own_frames(debug.traceback(body)))
+    end
     while #cases.deferred > 0 do
         attempt(table.remove(cases.deferred))
     end
@@ -51,6 +59,25 @@ local function run_file()
     end
 end
 
+--- Closed however the body ends, even by the exit of this service.
+local exit_guard = setmetatable({}, {
+    __close = function()
+        if body then
+            process.note_parent("failed", "the case's own service has exited")
+            process.note_parent "done"
+        end
+    end,
+})
+
+---@async
+local function drive()
+    local _ <close> = exit_guard
+    body = coroutine.running()
+    attempt(run_file)
+    body = nil
+    finish()
+end
+
 local function call(f, ...)
     return f(...)
 end
@@ -72,11 +99,9 @@ skynet.start(function()
     end)
     -- A timer, so that the start has been acknowledged before the test begins.
     skynet.timeout(0, function()
+        process.note_parent "ready"
         if skynet.getenv "test_driver" then
-            attempt(run_file)
-            finish()
-        else
-            process.note_parent "ready"
+            drive()
         end
     end)
 end)

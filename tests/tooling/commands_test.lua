@@ -19,6 +19,7 @@ test.case("new overwrites nothing", function()
     test.eq({ cli.run("new", "game") },
         { "skyharbor new: game/service/main.lua exists already, so nothing was written\n", 2 })
     test.eq({ test.read "game/service/main.lua", test.read "game/node.conf" }, { "mine" })
+    test.match(cli.run("new", "game/service/main.lua/x"), "^skyharbor new: cannot make the folder [^\n]*\n$")
 end)
 
 test.case("check finds what is wrong with one config, and runs nothing", function()

@@ -27,14 +27,16 @@ test.case("every way to fail is a failure", function()
         test.case("other error", function() test.raises("wanted", error, "given") end)
         test.case("never", function() test.eventually(error, "rain", 0.01) end)
         test.case("exit", function() os.exit(0) end)
+        test.case("service exit", skynet.exit)
     ]]
     test.eq(status, 1)
-    test.match(output, "\n1 passed, 9 failed, 1 skipped\n$")
+    test.match(output, "\n1 passed, 10 failed, 1 skipped\n$")
     for _, part in ipairs {
         "skip tests/a_test.lua: later: no database",
         'tests/a_test.lua:4: expected 1.0, got 1 at ["a"][1]', "a clue",
         "not true: the sky is up", "far", 'on node1: ', 'no match for "^b"', "boom",
         "expected an error", 'no match for "wanted"', "never true: rain", "ended with status 0",
+        "own service has exited",
     } do
         test.contains(output, part)
     end
@@ -79,7 +81,7 @@ test.case("a case that times out still runs what it deferred", function()
             skynet.wait()
         end)
     ]]
-    test.match(output, "^cleaned\nFAIL.*timed out after 0.2 s")
+    test.match(output, "^cleaned\nFAIL.*timed out after 0.2 s.*a_test.lua:4:")
 end)
 
 test.case("no process outlives a runner that is killed or interrupted", function()

@@ -26,7 +26,7 @@ local function write_project(folder)
     local template = system.built_in_files(TEMPLATE)
     for path in pairs(template) do
         if system.kind(folder .. "/" .. path) then
-            arguments.refuse("%s/%s exists already, so nothing was written", folder, path)
+            error(("%s/%s exists already, so nothing was written"):format(folder, path), 0)
         end
     end
     for path, text in pairs(template) do
@@ -44,6 +44,8 @@ return function(words)
     if #options + #options.settings ~= 1 or folder == "" then
         arguments.refuse "name one folder"
     end
-    local write = options.api and write_api or write_project
-    write(folder)
+    local ok, problem = pcall(options.api and write_api or write_project, folder)
+    if not ok then
+        arguments.refuse("%s", tostring(problem):gsub("^skyharbor:%S+ ", ""))
+    end
 end

@@ -20,12 +20,16 @@ local system = require "skynet.toolkit.system"
 ---@field cases? { name: string, options: skynet.test.CaseOptions }[]
 ---@field seconds number
 ---@field folder string
+---@field package ready skynet.toolkit.Event
 ---@field package decided skynet.toolkit.Event gives the verdict and the reason
 ---@field package timeout number
+---@field package waiting? string where the body was when it was told to finish
 ---@field package node skynet.toolkit.Process
 local Trial = {}
 Trial.__index = Trial
 
+-- Neither counts against the case's own time.
+local BOOT_SECONDS = 30
 local CLEANUP_SECONDS = 5
 
 ---@param plan skynet.test.Plan
@@ -48,7 +52,8 @@ end
 ---@param plan skynet.test.Plan
 ---@return skynet.test.Trial
 function Trial.start(plan)
-    local self = setmetatable({ decided = Event.new(), seconds = system.clock() }, Trial)
+    local self = setmetatable({ ready = Event.new(), decided = Event.new() }, Trial)
+    self.seconds = system.clock()
     self.folder = system.make_unique_folder(plan.scratch .. "/")
     local options, home = plan.case and plan.case.options or {}, self.folder .. "/000-case-"
     self.timeout = options.timeout or plan.timeout
@@ -59,8 +64,12 @@ function Trial.start(plan)
         env = setup.merge({ XDG_CONFIG_HOME = self.folder }, options.env),
         stdout = home .. "/output",
         on_note = function(verb, bytes)
-            if verb == "cases" then
+            if verb == "ready" then
+                self.ready:finish()
+            elseif verb == "cases" then
                 self.cases = ship.unpack(bytes)
+            elseif verb == "waiting" then
+                self.waiting = bytes:gsub("^stack traceback:", "it was waiting at:")
             elseif verb == "note" then
                 io.stdout:write(bytes, "\n"):flush()
             elseif verb == "done" then
@@ -71,6 +80,7 @@ function Trial.start(plan)
             end
         end,
         on_exit = function(status)
+            self.ready:finish()
             self.decided:finish("failed", ("the case's node ended with status %d"):format(status))
         end,
     })
@@ -79,6 +89,7 @@ end
 
 ---@param reason string
 function Trial:fail(reason)
+    self.ready:finish()
     self.decided:finish("failed", reason)
 end
 
@@ -99,7 +110,8 @@ end
 --- Waits for the verdict, and for the node to be gone.
 ---@async
 function Trial:finish()
-    self.decided:wait(self.timeout)
+    self.ready:wait(BOOT_SECONDS)
+    local in_time = self.decided:wait(self.timeout)
     self:fail(("timed out after %g s"):format(self.timeout))
     self.verdict, self.reason = self.decided:wait()
     self.node:note "finish"
@@ -107,6 +119,9 @@ function Trial:finish()
     self.node:signal "KILL"
     self.node.ended:wait()
     self.seconds = system.clock() - self.seconds
+    if not in_time and self.waiting then
+        self.reason = self.reason .. "; " .. self.waiting
+    end
     for _, output in ipairs(self:outputs()) do
         local report = output.text:match "\nSUMMARY: (%a+Sanitizer[^\n]*)"
             or output.text:match "%.[ch]:%d+:%d+: (runtime error[^\n]*)"
