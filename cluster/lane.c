@@ -163,11 +163,12 @@ static void transmit_held(struct held *held)
  * transmitted, so that a new one cannot pass it. */
 static void drain(struct queue *queue)
 {
-    while (!list_is_empty(&queue->held)) {
-        struct held *held = CONTAINER_OF(queue->held.next, struct held, link);
-        if (must_wait(queue->source, held->lane))
+    for (struct list *first; (first = list_shift(&queue->held));) {
+        struct held *held = CONTAINER_OF(first, struct held, link);
+        if (must_wait(queue->source, held->lane)) {
+            list_append(queue->held.next, first); /* back to the front */
             return;
-        list_shift(&queue->held);
+        }
         queue->bytes -= weight_of(held);
         pthread_mutex_unlock(&lock);
         transmit_held(held);

@@ -17,7 +17,7 @@ static atomic_size_t unlisted_count;
 static const struct peer *choose_peer(const struct cluster_node *node, uint32_t source)
 {
     size_t count = node->peer_count;
-    size_t favourite = count == 1 ? 0 : (source * UINT64_C(0x9e3779b97f4a7c15) >> 32) % count;
+    size_t favourite = count <= 1 ? 0 : (source * UINT64_C(0x9e3779b97f4a7c15) >> 32) % count;
     bool may_come_up = false;
     for (size_t i = favourite; i < favourite + count; i++) {
         const struct peer *peer = node->peers[i < count ? i : i - count];

@@ -15,7 +15,7 @@ struct cluster_event {
 typedef void watch_handler(struct service *watcher, const struct cluster_event *event);
 
 /* A service has one handler, until it ends. */
-void watch_add(uint32_t watcher, watch_handler *handler);
+void watch_add(uint32_t handle, watch_handler *handler);
 
 /* `node` lasts for good; `cause` is copied, and may be NULL. */
 void watch_notify(const char *node, bool up, const char *cause);
