@@ -57,15 +57,25 @@ static enum send_result transmit(struct lane *lane, struct service *sender,
     struct cluster_node *node = CONTAINER_OF(lane, struct cluster_node, lane);
     pthread_mutex_lock(&node->lock);
     const struct peer *peer = node->lobby_in_use ? NULL : choose_peer(node, message->source);
-    if (UNLIKELY(!peer)) {
-        node->lobby_in_use = true;
-        lane_note_waiting(lane, message->source);
-    } else if (UNLIKELY(peer->local)) {
+    enum send_result result;
+    if (LIKELY(peer && link_state(peer->link) == LINK_UP)) {
+        /* The sender may go on to write a batch, which no other sender should wait for. */
+        struct link *link = peer->link;
+        link_retain(link);
         pthread_mutex_unlock(&node->lock);
-        return send_here(sender, to, message);
+        result = link_send(link, sender, to, message);
+        link_release(link);
+    } else if (peer && peer->local) {
+        pthread_mutex_unlock(&node->lock);
+        result = send_here(sender, to, message);
+    } else {
+        if (!peer) {
+            node->lobby_in_use = true;
+            lane_note_waiting(lane, message->source);
+        }
+        result = link_send(peer ? peer->link : node->lobby, sender, to, message);
+        pthread_mutex_unlock(&node->lock);
     }
-    enum send_result result = link_send(peer ? peer->link : node->lobby, sender, to, message);
-    pthread_mutex_unlock(&node->lock);
     return result;
 }
 

@@ -25,8 +25,8 @@ struct cluster_node {
      * link gets a message only once it is up or down. So none can pass another that waits. */
     struct link *lobby;
 
-    /* Held while a message enters a link. It is recursive, since a message that leaves the lobby
-     * for this node itself may be for a proxy. */
+    /* Held while a link is chosen, and until a message is in one that is not up. It is recursive,
+     * since a message that leaves the lobby for this node itself may be for a proxy. */
     pthread_mutex_t lock;
     bool lobby_in_use;
     /* One for each address, or one with none. The loop writes these, and reads them unlocked. */

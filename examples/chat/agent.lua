@@ -3,7 +3,7 @@ local skynet = require "skynet"
 local cluster = require "skynet.cluster"
 local socket = require "skynet.socket"
 
-local client = tonumber((...))
+local client = assert(math.tointeger(tonumber((...))))
 local this_node = skynet.getenv "chat_node"
 local LONGEST_LINE = 4096
 
@@ -25,12 +25,14 @@ local function read_line()
 end
 
 ---@async
+---@return integer room
 local function enter()
-    local others
-    room, others = cluster.call("rooms", "@lobby", "join", room_name, nickname, this_node,
+    local entered, others = cluster.call("rooms", "@lobby", "join", room_name, nickname, this_node,
         skynet.self())
+    room = entered
     local company = #others > 0 and "with " .. table.concat(others, ", ") or "alone"
     tell(("* you are in %s, %s"):format(room_name, company))
+    return entered
 end
 
 local command = {}
@@ -49,22 +51,18 @@ end
 
 ---@async
 function command.who()
-    tell("* here: " .. table.concat(cluster.call("rooms", room, "who"), ", "))
+    tell("* here: " .. table.concat(cluster.call("rooms", room or enter(), "who"), ", "))
 end
 
 ---@async
 local function obey(line)
     local name, argument = line:match "^/(%S*)%s*(.*)"
-    if name and not command[name] then
-        return tell "* commands: /join ROOM, /who, /quit"
-    end
-    if not room and name ~= "join" then
-        enter()
-    end
-    if name then
+    if command[name] then
         command[name](argument)
+    elseif name then
+        tell "* commands: /join ROOM, /who, /quit"
     elseif line ~= "" then
-        cluster.call("rooms", room, "say", nickname, line)
+        cluster.call("rooms", room or enter(), "say", nickname, line)
     end
 end
 

@@ -5,7 +5,7 @@ local socket = require "skynet.socket"
 
 skynet.start(function()
     -- The rooms call back, to pass on what is said.
-    cluster.open(skynet.getenv "chat_node")
+    cluster.open((assert(skynet.getenv "chat_node", "the config has no chat_node")))
 
     local port = tonumber(skynet.getenv "chat_port")
     socket.start(socket.listen("127.0.0.1", port), function(client)
