@@ -70,3 +70,23 @@ drill.case("a paused sender goes on when its receiver's node dies", {}, function
     net[2]:kill()
     test.raises("not sent", flood.join, flood)
 end)
+
+drill.case("a stuck receiver makes send raise at the hard limit, and loses nothing",
+    { config = { mailbox_limit = "12MiB" } }, function(net)
+        local sink, release = net:service(2), test.folder() .. "/release"
+        net:await_answer(1, sink)
+        net[2]:run(skynet.send, sink.handle, "lua", "block_until", release)
+        local accepted = net[1]:run(function()
+            local payload = ("x"):rep(8192)
+            for number = 1, 50000 do
+                local ok, cause = pcall(drill.send, sink, "step", number, nil, payload)
+                if not ok then
+                    test.contains(cause, "(not sent)")
+                    return number - 1
+                end
+            end
+        end)
+        test.write(release, "")
+        test.eq(test.eventually(function() return net[1]:run(drill.call, sink, "steps") end),
+            { last = test.ok(accepted, "send raised"), disorder = 0 })
+    end)

@@ -70,7 +70,11 @@ drill.case("a slow call, and workers that are all stuck, cause no false death",
         net:await_answer(1, target)
         local slow = net[1]:async(drill.call, target, "sleep", seconds)
         local blocked = net[1]:async(drill.block, seconds)
-        net[2]:run(drill.spin, seconds)
+        net[2]:run(function()
+            local spinning = drill.strict and seconds or 0.3
+            drill.spin(spinning)
+            drill.block(seconds - spinning)
+        end)
         blocked:join()
         test.eq(slow:join(), "rested")
     end)

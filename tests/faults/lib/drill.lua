@@ -44,6 +44,10 @@ local function serve()
     function command.parked() return parked end
     function command.steps() return { last = last, disorder = disorder } end
 
+    function command.block_until(path)
+        repeat drill.block(0.05) until test.read(path)
+    end
+
     function command.park()
         parked = parked + 1
         skynet.wait()
