@@ -51,8 +51,10 @@ static void on_ready(uv_poll_t *poll, int status, int events)
 {
     uv_os_fd_t socket;
     uv_fileno((uv_handle_t *)poll, &socket);
-    advance(socket, (status < 0 ? CURL_CSELECT_ERR : 0) |
-                        (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
+    /* libcurl learns the cause of an error only by trying the socket. */
+    if (status < 0)
+        events = UV_READABLE | UV_WRITABLE;
+    advance(socket, (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
                         (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
 }
 

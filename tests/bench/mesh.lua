@@ -7,7 +7,7 @@ local harbor = require "skynet.harbor"
 local skynet = require "skynet"
 local test = require "skynet.test"
 
-local JOINS, NAMES, WRITES, IDLE_SECONDS = 3, 9, 31, 3
+local JOINS, NAMES, WRITES, IDLE_SECONDS = 3, 9, 31, 2
 
 local function median_of(count, measure)
     local samples = {}

@@ -8,7 +8,7 @@ local FOLDERS = "tests/harbor tests/datacenter tests/group"
 test.case("the directory's tests pass on etcd", { timeout = 900 }, function()
     local cluster = etcd.start(1)
     local command = {
-        cwd = test.root, test.executable, "test", "--config",
+        cwd = test.root, test.executable, "test", "--jobs", 2, "--config",
         ("if test_mesh then directory = %q .. test_mesh end"):format(cluster.url .. "/"),
     }
     for folder in (os.getenv "ETCD_TESTS" or FOLDERS):gmatch "%S+" do

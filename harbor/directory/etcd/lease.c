@@ -28,7 +28,7 @@ static int64_t term_of(const json_t *reply)
 
 static void on_confirmed(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
 {
-    struct etcd_store *store = store_of(call);
+    struct etcd_store *store = CONTAINER_OF(call, struct etcd_store, lease.confirmation);
     struct etcd_lease *lease = &store->lease;
     if (!etcd_succeeded(reply)) {
         store_start_over(store, "etcd no longer has this node's key");
@@ -40,14 +40,10 @@ static void on_confirmed(struct etcd_call *call, enum etcd_outcome outcome, cons
         return;
     }
     if (term_of(reply) != lease->term) {
-        renew(&lease->timer);
+        if (!etcd_is_busy(&lease->call))
+            uv_timer_start(&lease->timer, renew, 0, 0);
         return;
     }
-    uint64_t spent_ns = clock_now_ns() - lease->renewed_ns;
-    uint64_t interval_ns = store->lease_ns / RENEWALS_PER_LEASE;
-    uv_timer_start(&lease->timer, renew, (interval_ns - MIN_OF(spent_ns, interval_ns)) / NS_PER_MS,
-                   0);
-
     int64_t tip = etcd_number(etcd_first_pair(etcd_range_reply(reply, 0)), "mod_revision");
     /* A copy that is catching up keeps the nearer goal. */
     if (!lease->pending_until_ns || store->applied >= lease->pending_tip) {
@@ -66,11 +62,18 @@ static void on_renewed(struct etcd_call *call, enum etcd_outcome outcome, const 
         store_start_over(store, "this node's lease in etcd has run out");
         return;
     }
+    uint64_t spent_ns = clock_now_ns() - call->sent_ns;
+    uint64_t interval_ns = store->lease_ns / RENEWALS_PER_LEASE;
+    uv_timer_start(&lease->timer, renew, (interval_ns - MIN_OF(spent_ns, interval_ns)) / NS_PER_MS,
+                   0);
+    /* A slow read does not hold up the next renewal, or a busy etcd would drop every lease. */
+    if (etcd_is_busy(&lease->confirmation))
+        return;
     /* Timed from the sending, because etcd restarted the lease at some moment after that. */
     lease->renewed_ns = call->sent_ns;
     lease->term = term_of(reply);
     lease->applied_before = store->manifest.base && store->watch.is_open ? store->applied : 0;
-    store_txn(store, call,
+    store_txn(store, &lease->confirmation,
               json_pack("[o]", etcd_if_lease(ALIVE_KEY(store, lease->id), (int64_t)lease->id)),
               json_pack("[o]", etcd_get(etcd_key(KEY(store, KEY_TIP)))), NULL, on_confirmed);
 }
@@ -131,6 +134,7 @@ void lease_start(struct etcd_store *store)
 void lease_stop(struct etcd_store *store)
 {
     etcd_cancel(&store->lease.call);
+    etcd_cancel(&store->lease.confirmation);
     uv_timer_stop(&store->lease.timer);
     store->lease.pending_until_ns = 0;
 }

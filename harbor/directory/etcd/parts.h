@@ -19,7 +19,8 @@ struct etcd_lease {
     unsigned attempts; /* leases taken since the store was last ready */
     struct etcd_call call;
     uv_timer_t timer;
-    uint64_t renewed_ns;    /* when the renewal in hand was sent */
+    struct etcd_call confirmation;
+    uint64_t renewed_ns;    /* when the renewal that is being confirmed was sent */
     int64_t term;           /* of the leader that took it */
     int64_t applied_before; /* the read that confirms it cannot be older */
     /* A renewal counts once the copy has reached `tip`. 0 means that none is waiting for that. */
