@@ -12,7 +12,6 @@ struct lease_cell {
     struct lease_cell *earlier;
 };
 
-struct mesh harbor_mesh;
 static struct directory *const directory = &harbor_mesh.directory;
 
 static struct entries local_entries; /* under the directory's lock */

@@ -1,5 +1,5 @@
 /* This node's view of the mesh: its members, and the entries of the directory. With `harbor = 0`
- * all of it works too, for this node alone. Any thread, once the harbor service has started.
+ * all of it works too, for this node alone. Any thread.
  *
  * An entry is a key in a space, such as "BANK" in HARBOR_NAMES. One that has an owner goes when
  * that service ends or its node leaves. One that has none stays until the whole mesh has stopped.

@@ -1,8 +1,8 @@
 /* The real clock, timers and log for the directory. */
 #include "harbor/self.h"
-#include "node/config/config.h"
-#include "node/node.h"
 #include "node/service/handle.h"
+
+struct mesh harbor_mesh;
 
 static uint64_t now_ns(struct directory_host *host)
 {
@@ -50,15 +50,16 @@ static uint32_t counter(struct directory_host *host)
     return handle_counter();
 }
 
-void harbor_fill_host(struct directory_host *host)
+/* A log service starts before the harbor does, and may claim a name or look at the directory. */
+__attribute__((constructor)) static void prepare_mesh(void)
 {
-    *host = (struct directory_host){
-        .incarnation = node_incarnation(),
-        .timeout_ns = config_duration_ns("node_timeout"),
+    harbor_mesh.host = (struct directory_host){
+        .timeout_ns = NS_PER_S,
         .now_ns = now_ns,
         .unix_ms = unix_ms,
         .schedule = schedule,
         .log = log_line,
         .handle_counter = counter,
     };
+    mesh_init(&harbor_mesh, &harbor_events);
 }

@@ -191,16 +191,23 @@ static const struct router_events router_events = {
     .receive = receive,
 };
 
-void mesh_init(struct mesh *mesh, const struct mesh_events *events, struct link_hub *hub,
-               const struct join *join)
+void mesh_init(struct mesh *mesh, const struct mesh_events *events)
 {
     mesh->events = events;
     mesh->grace_reminder.ring = end_grace;
     list_init(&mesh->spared);
     mesh->host.tell = tell;
     mesh->host.probe = probe;
-    mesh->router = hub ? router_new(hub, &router_events, mesh) : NULL;
-    directory_init(&mesh->directory, &mesh->host, &directory_events, mesh, join);
+    directory_init(&mesh->directory, &mesh->host, &directory_events, mesh);
+}
+
+int mesh_listen(struct mesh *mesh, struct link_hub *hub, const char *address, struct error *err)
+{
+    struct error cause;
+    mesh->router = router_new(hub, &router_events, mesh);
+    if (link_listen(router_group(mesh->router), address, &cause) < 0)
+        return fail(err, "address: %s", cause.text);
+    return 0;
 }
 
 void mesh_free(struct mesh *mesh)

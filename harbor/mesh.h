@@ -35,10 +35,10 @@ struct mesh {
     struct list spared; /* records of entries that may return */
 };
 
-/* `hub` is NULL for a lone node. The owner goes on to listen on the router's group, to open a
- * store for `directory.user` and to call directory_start(). */
-void mesh_init(struct mesh *mesh, const struct mesh_events *events, struct link_hub *hub,
-               const struct join *join);
+void mesh_init(struct mesh *mesh, const struct mesh_events *events);
+
+/* Unless the node is lone, and before directory_start(). Makes the router, and listens. */
+int mesh_listen(struct mesh *mesh, struct link_hub *hub, const char *address, struct error *err);
 
 /* For the simulation, after link_hub_free() and the store's end. */
 void mesh_free(struct mesh *mesh);

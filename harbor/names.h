@@ -12,23 +12,23 @@
 int harbor_register(const char *name, size_t size, uint32_t handle, struct error *err);
 
 /* Any thread. The handle that has the name, or 0. */
-uint32_t harbor_resolve(struct slice name);
+uint32_t harbor_resolve(struct slice text);
 
 /* Any thread. Answers `session` of the service `caller` with the handle, once there is one. False
  * means that too much is waiting for names already. */
-bool harbor_query(struct slice name, uint32_t caller, int32_t session);
+bool harbor_query(struct slice text, uint32_t caller, int32_t session);
 
 /* Any thread. The outlet's part for names. */
-enum send_result global_send(struct service *sender, struct slice name, struct message *message);
+enum send_result global_send(struct service *sender, struct slice text, struct message *message);
 /* Returns whether the call was still waiting here. */
-bool global_forget(struct slice name, uint32_t caller, int32_t session);
+bool global_forget(struct slice text, uint32_t caller, int32_t session);
 
 /* Any thread. Lets a name that seems free stand for `claimant`, and takes that back. */
-void global_presume(struct slice name, uint32_t claimant);
-void global_withdraw(struct slice name, uint32_t claimant);
+void global_presume(struct slice text, uint32_t claimant);
+void global_withdraw(struct slice text, uint32_t claimant);
 
 /* On the loop. The directory's news, and the chance that this node has caught up with a peer. */
-void global_follow(struct slice name, uint32_t owner, bool is_gone);
+void global_follow(struct slice text, uint32_t owner, bool is_gone);
 void global_progressed(void);
 
 #endif

@@ -28,9 +28,6 @@ void harbor_end_lease(void);
 /* On the loop. The node is out of the directory, or cannot reach it to say that it goes. */
 void harbor_has_left(void);
 
-/* On the loop. What the directory needs of the real world. */
-void harbor_fill_host(struct directory_host *host);
-
 /* On the loop. Makes or removes an entry in one of this node's own spaces. */
 void harbor_set_local(const char *space, const char *key, bool present, const char *value);
 

@@ -6,6 +6,7 @@
 #include "harbor/names.h"
 #include "harbor/self.h"
 #include "harbor/settings.h"
+#include "node/config/config.h"
 #include "node/node.h"
 
 #include <semaphore.h>
@@ -141,17 +142,15 @@ static void start_on_loop(void *argument)
     struct start *start = argument;
     struct harbor_settings *settings = &start->settings;
     settings->join.handle_counter = random_handle_base(!start->hub);
-    harbor_fill_host(&harbor_mesh.host);
-    mesh_init(&harbor_mesh, &harbor_events, start->hub, &settings->join);
+    harbor_mesh.host.incarnation = node_incarnation();
+    harbor_mesh.host.timeout_ns = config_duration_ns("node_timeout");
+    if (start->hub)
+        start->status = mesh_listen(&harbor_mesh, start->hub, settings->address, start->err);
     route_set_harbor(&harbor_outlet);
-    struct error cause;
     if (!start->hub && !start->disk) {
-        memory_store_start(&memory, directory);
-    } else if (start->hub &&
-               link_listen(router_group(harbor_mesh.router), settings->address, &cause) < 0) {
-        start->status = fail(start->err, "address: %s", cause.text);
-    } else {
-        directory_start(directory, open_store(start));
+        memory_store_start(&memory, directory, &settings->join);
+    } else if (start->status == 0) {
+        directory_start(directory, open_store(start), &settings->join);
         start->status = directory->store ? 0 : -1;
     }
 }

@@ -114,11 +114,12 @@ static void tree_changed(struct state_observer *observer, struct slice path,
     directory->events->tree_changed(directory->context, path, before, after);
 }
 
+/* With the node's membership, or with commands of its own that a restarted master lacks. */
 static bool is_reclaimed(const struct directory *directory, const struct record *record)
 {
-    return record->is_gone && record->reclaim && directory->has_joined && !directory->is_member &&
-           !directory->is_leaving && record->entry.owner != 0 &&
-           handle_node(record->entry.owner) == directory->join.id;
+    return record->is_gone && record->reclaim && directory->has_joined && !directory->is_leaving &&
+           record->entry.owner != 0 && handle_node(record->entry.owner) == directory->join.id &&
+           (!directory->is_member || own_seat(directory)->serial < directory->applied_serial);
 }
 
 /* Nothing is submitted from here to end_change(), so that events see one change at a time. */
@@ -357,7 +358,7 @@ void directory_told(struct directory *directory, uint32_t node, const void *byte
 /* ---- Life */
 
 void directory_init(struct directory *directory, struct directory_host *host,
-                    const struct directory_events *events, void *context, const struct join *join)
+                    const struct directory_events *events, void *context)
 {
     *directory = (struct directory){
         .state = state_new(),
@@ -367,9 +368,8 @@ void directory_init(struct directory *directory, struct directory_host *host,
         .user = {restore, save, deliver, expired, ready, away, renewed, refused, failed},
         .observer.tree_changed = tree_changed,
         .reminder.ring = ring,
-        .join = *join,
+        .away = {"the node is still starting"},
     };
-    directory->join.incarnation = host->incarnation;
     list_init(&directory->observer.news);
     list_init(&directory->queued);
     list_init(&directory->sent);
@@ -383,9 +383,11 @@ void directory_init(struct directory *directory, struct directory_host *host,
     pthread_rwlockattr_destroy(&attributes);
 }
 
-void directory_start(struct directory *directory, struct store *store)
+void directory_start(struct directory *directory, struct store *store, const struct join *join)
 {
     directory->store = store;
+    directory->join = *join;
+    directory->join.incarnation = directory->host->incarnation;
 }
 
 void directory_free(struct directory *directory)

@@ -87,18 +87,18 @@ struct directory {
     /* writes.c */
     struct list queued, sent, applied;
     struct buffer command; /* the one in hand, or empty */
-    uint64_t serial;
+    uint64_t serial, applied_serial;
     uint64_t progress_ns; /* when a command of ours last got into the log */
     uint64_t confirmed[DIRECTORY_NODES];
     bool is_indirect[DIRECTORY_NODES]; /* its confirmations come through the log only */
     uint64_t asked_ns, expire_at_ns;
 };
 
-/* `join` gives the id, the address, `durable` and `handle_counter`. The store is then opened for
- * `directory->user`, and given to directory_start(). */
+/* It is empty and out of reach until directory_start(). The store is one that was opened for
+ * `directory->user`. `join` gives the id, the address, `durable` and `handle_counter`. */
 void directory_init(struct directory *directory, struct directory_host *host,
-                    const struct directory_events *events, void *context, const struct join *join);
-void directory_start(struct directory *directory, struct store *store);
+                    const struct directory_events *events, void *context);
+void directory_start(struct directory *directory, struct store *store, const struct join *join);
 /* For the simulation. Writes that are not done fail. */
 void directory_free(struct directory *directory);
 

@@ -15,7 +15,8 @@ static void close_store(struct store *store, void (*closed)(void))
     closed();
 }
 
-void memory_store_start(struct memory_store *memory, struct directory *directory)
+void memory_store_start(struct memory_store *memory, struct directory *directory,
+                        const struct join *join)
 {
     struct store_user *user = &directory->user;
     *memory = (struct memory_store){
@@ -23,7 +24,7 @@ void memory_store_start(struct memory_store *memory, struct directory *directory
         .user = user,
         .revision = first_revision(directory->host),
     };
-    directory_start(directory, &memory->store);
+    directory_start(directory, &memory->store, join);
     user->ready(user, ONLY_LEASE);
     user->renewed(user, UINT64_MAX);
 }

@@ -10,6 +10,7 @@ struct memory_store {
 };
 
 /* On the loop. The node has joined when this returns. */
-void memory_store_start(struct memory_store *memory, struct directory *directory);
+void memory_store_start(struct memory_store *memory, struct directory *directory,
+                        const struct join *join);
 
 #endif

@@ -61,7 +61,7 @@ int state_find_lease(const struct state *state, uint64_t lease);
 
 /* The two kinds of entry in the log. `observer` may be NULL. state_apply() returns the id of the
  * command's author, or -1 when it had no effect: a repeat, a stranger's, a join that failed. */
-int state_apply(struct state *state, uint64_t revision, uint64_t lease, struct slice command,
+int state_apply(struct state *state, uint64_t revision, uint64_t lease, struct slice bytes,
                 struct state_observer *observer);
 void state_expire(struct state *state, uint64_t revision, uint64_t lease,
                   struct state_observer *observer);

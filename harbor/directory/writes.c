@@ -206,6 +206,7 @@ void writes_reconcile(struct directory *directory)
 {
     if (!directory->is_member)
         return;
+    directory->applied_serial = own_seat(directory)->serial;
     if (directory->command.size > 0 && own_seat(directory)->serial == directory->serial)
         take_results(directory);
     else

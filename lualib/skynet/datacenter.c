@@ -131,7 +131,7 @@ static void waited_changed(struct tree_watcher *watcher, struct slice path,
 {
     struct waiter *waiter = (struct waiter *)watcher;
     struct buffer out = {0};
-    if (!waiter->session)
+    if (!waiter->session || !value)
         return;
     if (path.size == waiter->path_size) {
         tree_write(value, &out);

@@ -118,6 +118,8 @@ test.case("wait ends when its own path has a value, and raises when that becomes
     skynet.yield()
     set("door", "colour", "red")
     set("door", "open", nil)
+    set("door", "open", "by", nil)
+    set("door", "open", nil)
     set("house", { roof = {} })
     test.eq({ leaf.done, branch.done, inside.done }, { false, false, false })
     set("door", "open", false)

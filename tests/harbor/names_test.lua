@@ -55,6 +55,25 @@ test.case("the second claim of a name is lost and logged", function()
     test.logged((":%08x did not get the global name BANK: :%08x"):format(second, first))
 end)
 
+test.case("a log service, which starts before the harbor, can take a global name", function()
+    local folder = test.folder()
+    test.write(folder .. "/early_log.lua", [[
+        local skynet = require "skynet.manager"
+        skynet.register_protocol { name = "text", id = skynet.PTYPE_TEXT, dispatch = function() end }
+        skynet.start(function()
+            assert(require("skynet.datacenter").peek "nothing" == nil)
+            skynet.dispatch("lua", function() skynet.retpack(skynet.self()) end)
+            skynet.register "LOG"
+        end)
+    ]])
+    local config = { logservice = "snlua", logger = "early_log", luaservice = folder .. "/?.lua" }
+    local lone, a, b = test.node { config = config }, test.mesh(2, {
+        config = function(id) return id == 2 and config or {} end,
+    })
+    test.eq(lone:run(who, "LOG"), lone:run(skynet.localname, ".logger"))
+    mesh.agree("LOG", b:run(skynet.localname, ".logger"), a, b)
+end)
+
 test.case("bad names are refused", function()
     test.raises("1 to 255 bytes, not 0", harbor.globalname, "")
     test.raises("1 to 255 bytes, not 256", harbor.globalname, ("n"):rep(256))

@@ -82,7 +82,7 @@ static void begin_write(struct disk *disk, struct disk_write *write)
     sim_after(machine, sim_random(machine->sim, 10 * NS_PER_MS), perform_write, life);
 }
 
-static struct store *open_store(struct sim_life *life, struct link_hub *hub)
+static struct store *open_store(struct sim_life *life, struct link_hub *hub, const char *address)
 {
     struct mesh *mesh = &life->mesh;
     struct error err;
@@ -91,7 +91,7 @@ static struct store *open_store(struct sim_life *life, struct link_hub *hub)
     struct holder_settings settings = {
         .hub = hub,
         .standalone = MASTER_ADDRESS,
-        .address = mesh->directory.join.address,
+        .address = address,
         .durable = life->node->durable,
         .disk = &life->disk,
         .saved = slice_of_buffer(&life->node->file),
@@ -123,9 +123,9 @@ void sim_node_start(struct sim_node *node, const struct mesh_events *events)
     struct join join = {.id = node->id, .handle_counter = 256, .durable = node->durable};
     struct error err;
     snprintf(join.address, sizeof join.address, "%s:2526", node->machine->name);
-    mesh_init(&life->mesh, events, hub, &join);
-    link_listen(router_group(life->mesh.router), join.address, &err);
-    directory_start(&life->mesh.directory, open_store(life, hub));
+    mesh_init(&life->mesh, events);
+    mesh_listen(&life->mesh, hub, join.address, &err);
+    directory_start(&life->mesh.directory, open_store(life, hub, join.address), &join);
 }
 
 void sim_node_crash(struct sim_node *node, bool loses_power)

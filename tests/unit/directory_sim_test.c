@@ -341,12 +341,11 @@ static bool may_crash(const struct node *victim)
         return true;
     if (!master || !master->is_member || world.nodes[0].sim.machine->paused)
         return false;
-    unsigned members = 0, others = 0;
+    unsigned others = 0;
     EACH_NODE (node) {
         const struct seat *seat = state_member(master->state, node->sim.id);
         bool lives = directory_of(node) && directory_of(node)->has_joined;
         others += node != victim && lives;
-        members += node != victim && seat;
         if (seat && !(lives && seat->incarnation == directory_of(node)->join.incarnation))
             return false;
     }

@@ -159,7 +159,8 @@ static int read_rows(struct file *file, struct buffer *saved, struct error *err)
         const void *bytes = sqlite3_column_blob(query, 1);
         size_t size = (size_t)sqlite3_column_bytes(query, 1);
         is_intact = bytes && sqlite3_column_int64(query, 0) == checksum(++file->rows, bytes, size);
-        buffer_append(saved, bytes, size);
+        if (is_intact)
+            buffer_append(saved, bytes, size);
     }
     if (sqlite3_finalize(query) != SQLITE_OK)
         return fail(err, "%s", trouble(file));
