@@ -6,6 +6,7 @@
 #define REDIAL_NS (100 * NS_PER_MS)
 /* Keeps a connection that breaks at once from being redialled in a tight loop. */
 #define DIAL_GAP_NS (10 * NS_PER_MS)
+#define DOUBLINGS_MAX 5
 #define RETRY_WAIT_NS (250 * NS_PER_MS)
 
 /* A session that was dialled by the peer is redialled through a link that shares it. */
@@ -54,7 +55,11 @@ void dial_failed(struct link *link, enum link_refusal why, const char *cause)
                 link->dial->address, words);
     free(link->dial_failure);
     link->dial_failure = must_strdup(words);
-    dial_later(link);
+    /* A rejection costs both sides a handshake, and a peer that comes to want this node dials. */
+    link->rejections = why == LINK_REJECTED ? MIN_OF(link->rejections + 1, DOUBLINGS_MAX) : 0;
+    dial_cancel_attempt(link);
+    dial_at(link, next_beat(hub_now(link->group->hub), REDIAL_NS) +
+                      ((REDIAL_NS << link->rejections) - REDIAL_NS));
     if ((link_is_up(link) && why == LINK_NO_LISTENER) || link->retrying)
         session_end(link, words, NULL);
     else if (!link_is_up(link) && why == LINK_REJECTED)
@@ -112,6 +117,7 @@ void link_dial_within(struct link *link, const char *address, uint64_t wait_ns)
     if (!address)
         return;
     link->retrying = false;
+    link->rejections = 0;
     if (link_is_up(link))
         dial_soon(link->carrier ? link->carrier : link);
     else

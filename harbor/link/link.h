@@ -35,7 +35,7 @@ enum link_state {
     LINK_DOWN,    /* calls fail at once, sends are counted, and an address is still redialled */
 };
 
-/* Why a dial failed. Another follows within 250 ms. */
+/* Why a dial failed. Another follows within 100 ms, or up to 3.2 s after repeated rejections. */
 enum link_refusal {
     LINK_NO_LISTENER, /* the host refused the connection, so no process has the port */
     LINK_UNREACHABLE, /* no answer, no such host, or a connection that broke */

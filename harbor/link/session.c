@@ -47,7 +47,7 @@ static void forget_dial_failure(struct link *link)
 {
     free(link->dial_failure);
     link->dial_failure = NULL;
-    link->secret_index = 0;
+    link->secret_index = link->rejections = 0;
 }
 
 static void replace_connection(struct link *link, struct link_connection *connection)

@@ -153,6 +153,7 @@ struct link {
     struct link_connection *dial;
     char *dial_failure;
     unsigned secret_index;
+    unsigned rejections;    /* of its dials, in a row */
     struct link_hello peer; /* owns its data */
     uint64_t peer_epoch, generation, peer_revision;
     uint64_t lost_era;            /* of the peer's latest LOST frame */

@@ -298,6 +298,26 @@ static void an_idle_link_costs_one_small_heartbeat_a_second(void **state)
     assert_int_equal(after.resets, 0);
 }
 
+static void count_writes(void *count, uint8_t *bytes, size_t size)
+{
+    ++*(int *)count;
+}
+
+static void rejected_dials_thin_out_until_the_peer_dials_back(void **state)
+{
+    struct trio *t = *state;
+    int writes = 0;
+    trio_start(&t->a);
+    trio_start(&t->b);
+    sim_tap(t->a.machine, count_writes, &writes);
+    trio_introduce(&t->a, &t->b);
+    run_ms(t, 10000);
+    assert_in_range(writes, 2 * 5, 2 * 8);
+    trio_introduce(&t->b, &t->a);
+    run_ms(t, 10);
+    assert_int_equal(stats_of(&t->a, &t->b).state, LINK_UP);
+}
+
 static void note_probe(void *context, bool answered, uint64_t incarnation)
 {
     *(uint64_t *)context = answered ? incarnation : UINT64_MAX;
@@ -346,6 +366,7 @@ int main(void)
         TEST(a_redirected_call_is_the_third_nodes_to_end),
         TEST(a_stopping_node_flushes_and_says_goodbye),
         TEST(an_idle_link_costs_one_small_heartbeat_a_second),
+        TEST(rejected_dials_thin_out_until_the_peer_dials_back),
         TEST(a_probe_tells_a_node_from_a_closed_port_and_from_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
