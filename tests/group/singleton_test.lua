@@ -69,12 +69,14 @@ test.case("a frozen instance gets no message after it wakes", function()
     a:run(harbor.singleton, "MAYOR", "mayor")
     local old = a:run(ask)
     test.eq(old.handle >> 24, 2)
+    -- Its timer is due when the node wakes, before that can have heard any news.
+    local path = test.folder() .. "/succeeded"
+    b:run(skynet.call, old.handle, "lua", "soon check", path)
     b:freeze()
     local new = successor_of(old, a)
     test.ok(new.fence > old.fence)
-    -- It is waiting for the node when that wakes, before the node can have heard any news.
-    local asking = b:async(ask, old.handle)
+    test.write(path, "yes")
     b:thaw()
-    test.raises(asking.join, asking)
+    test.raises("call", b.run, b, ask, old.handle)
     test.eq(successor_of(old, b), new)
 end)

@@ -1,5 +1,6 @@
 local harbor = require "skynet.harbor"
 local skynet = require "skynet"
+local test = require "skynet.test"
 
 local arguments = { ... }
 
@@ -9,9 +10,13 @@ skynet.start(function()
         require("skynet.manager").register "MAYOR"
     end
     local fence = harbor.fence()
-    skynet.dispatch("lua", function(_, _, command)
+    skynet.dispatch("lua", function(_, _, command, path)
         if command == "exit" then
             skynet.exit()
+        elseif command == "soon check" then
+            skynet.timeout(50, function()
+                test.eq(test.read(path), nil, "a timer runs only while there is no successor")
+            end)
         end
         skynet.retpack { handle = skynet.self(), fence = fence, arguments = arguments }
     end)
