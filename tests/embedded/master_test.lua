@@ -121,12 +121,16 @@ test.case("in doubt about a survivor, the tree is kept", function()
 end)
 
 test.case("a node that is cut off from the master raises on get, and still peeks", function()
-    local a, b = test.mesh(2, { late = function(id) return id == 2 end, config = { node_timeout = 1 } })
-    local relay = test.relay(b.config.master)
-    b.config.master = relay.address
+    local a, b = test.mesh(2, { late = true, config = { node_timeout = 1 } })
+    local relays = { test.relay(b.config.master), test.relay(a.address), test.relay(b.address) }
+    b.config.master = relays[1].address
+    a.config.advertise, b.config.advertise = relays[2].address, relays[3].address
+    a:start()
     b:start()
     b:run(set, "flag", "old")
-    relay:blackhole()
+    for _, relay in ipairs(relays) do
+        relay:blackhole()
+    end
     a:run(set, "flag", "new")
     test.raises("datacenter.get: .*may be stale", b.run, b, get, "flag")
     test.eq(b:run(datacenter.peek, "flag"), "old")
@@ -134,10 +138,10 @@ test.case("a node that is cut off from the master raises on get, and still peeks
         local seen
         datacenter.watch(function(value) seen = value end, "flag")
         test.eq(datacenter.wait "flag", "new")
-        return seen
+        return test.eventually(function() return seen end)
     end)
     b:run(skynet.yield)
-    relay:heal()
+    relays[1]:heal()
     test.eq(changed:join(), "new")
 end)
 

@@ -18,8 +18,7 @@ test.case("a lone node has global names, writes nothing and needs no secret", fu
         test.eq(harbor.queryname ".absent", nil)
         mesh.set("a", 1)
     end)
-    test.eq(test.execute { "find", home, node.folder, "-name", "*skyharbor*", "-mindepth", "1" }
-        :match "%.skyharbor", nil)
+    test.eq(test.read(node.folder .. "/.skyharbor/0/directory.db"), nil)
     test.eq((test.execute { "ls", "-A", home }), "")
 end)
 

@@ -2,6 +2,7 @@
  * name, under random faults. A ledger checks the directory's promises after every change.
  *
  * SIM_SEEDS sets the number of runs and SIM_SEED the first; SIM_TRACE shows what happens. */
+#include "harbor/directory/embedded/holder.h"
 #include "node/service/handle.h"
 #include "tests/sim/directory_node.h"
 #include "tests/sim/fake_noise.h"
@@ -57,7 +58,7 @@ static struct {
     struct sim *sim;
     struct node nodes[NODES];
     enum bug bug;
-    bool is_gentle, is_durable, disk_was_full;
+    bool is_gentle, is_durable;
     uint64_t calm_from_ns, fence, last_gap;
     uint64_t (*save)(struct store_user *user, struct buffer *snapshot);
     struct error violation;
@@ -160,6 +161,8 @@ static void claimed(struct write *write, const char *error, struct reader *resul
     struct entry_outcome outcome = entry_outcome_read(error, result);
     if (request_ended(request, error) && outcome.done && is_leased(request->node) &&
         request->membership == request->node->membership) {
+        sim_trace(world.sim, "node %u has the name, with fence %" PRIu64, request->node->sim.id,
+                  outcome.entry.revision);
         CHECK(outcome.entry.revision >= world.fence, "the fencing number has fallen");
         world.fence = outcome.entry.revision;
         request->node->name_held_in = request->membership;
@@ -193,9 +196,7 @@ static void joined(struct mesh *mesh, uint32_t id, uint32_t handle_base)
     node->membership++;
     totals.rejoins += handle_base == 0;
     CHECK(handle_base || !world.is_gentle, "node %u was declared down", id);
-    /* Marks are not saved while the disk is full. */
-    CHECK(!handle_base || world.disk_was_full || handle_base > node->highest_handle,
-          "node %u repeats its handles", id);
+    CHECK(!handle_base || handle_base > node->highest_handle, "node %u repeats its handles", id);
     if (handle_base)
         node->sim.handle_counter = handle_base;
 }
@@ -333,12 +334,19 @@ static void heal_all(void)
     world.calm_from_ns = MIN_OF(world.calm_from_ns, sim_now(world.sim) + 2 * TIMEOUT_NS);
 }
 
+/* Such a master, once restarted, does not know all whose leases it must honour. */
+static bool is_file_behind(void)
+{
+    const struct directory *master = directory_of(&world.nodes[0]);
+    return master && CONTAINER_OF(master->store, struct holder, store)->is_failing;
+}
+
 /* Unless the tree is durable, it is only promised to outlive the loss of one node at a time. */
 static bool may_crash(const struct node *victim)
 {
     const struct directory *master = directory_of(&world.nodes[0]);
     if (world.is_durable)
-        return true;
+        return victim != world.nodes || !is_file_behind();
     if (!master || !master->is_member || world.nodes[0].sim.machine->paused)
         return false;
     unsigned others = 0;
@@ -387,14 +395,14 @@ static void inflict(void)
         a = fault == 4 ? a : world.nodes;
         if (a->sim.life && may_crash(a))
             crash(a, false);
-    } else if (fault == 6 && world.is_durable && roll(4) == 0) {
+    } else if (fault == 6 && world.is_durable && !is_file_behind() && roll(4) == 0) {
         EACH_NODE (node)
             if (node->sim.life)
                 crash(node, true);
     } else if (fault == 7 && sim_now(world.sim) >= world.calm_from_ns) {
         lose_master_and_file();
     } else if (fault == 8 && world.is_durable) {
-        world.nodes[0].sim.disk_is_full = world.disk_was_full = true;
+        world.nodes[0].sim.disk_is_full = true;
         world.calm_from_ns = UINT64_MAX;
     } else if (fault == 9 || fault == 10) {
         heal_all();
