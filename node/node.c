@@ -20,6 +20,8 @@
 
 /* For each of the steps that follow the programs' own hooks. */
 #define GRACE_NS NS_PER_S
+/* `timeout` and `make` signal both the process and its group, which is one request. */
+#define ECHO_NS (50 * NS_PER_MS)
 
 enum {
     MOST_STOP_STEPS = 8
@@ -286,7 +288,7 @@ void node_trap_signals(void (*trapped)(int number))
 
 static void on_signal(uv_signal_t *watcher, int number)
 {
-    static bool was_told;
+    static uint64_t told_ns;
     void (*trapped)(int) = signal_trap;
     if (trapped) {
         trapped(number);
@@ -296,11 +298,13 @@ static void on_signal(uv_signal_t *watcher, int number)
         log_reopen();
         return;
     }
-    if (was_told) {
+    if (told_ns && clock_now_ns() - told_ns > ECHO_NS) {
         daemon_exit();
         _exit(128 + number);
     }
-    was_told = true;
+    if (told_ns)
+        return;
+    told_ns = clock_now_ns();
     log_info(NULL, "stopping on %s", number == SIGINT ? "SIGINT" : "SIGTERM");
     node_stop(EXIT_SUCCESS);
 }

@@ -9,8 +9,12 @@ local function boot()
     if is_lone and not skynet.getenv "standalone" then
         skynet.setenv("standalone", "true")
     end
+    local inspector = not skynet.getenv "command_word1" and skynet.newservice "operate/inspector"
     -- It answers when the node has joined, which `call_timeout` must not cut short.
     skynet.calltimeout(math.huge, assert(runtime.launch "harbor"), "lua")
+    if inspector then
+        skynet.send(inspector, "lua", "joined")
+    end
     skynet.newservice "service_mgr"
     if not is_lone then
         require("skynet.sharedata").await_published()

@@ -22,19 +22,9 @@
 ---@field _proto table<skynet.ProtocolName, skynet.Protocol>
 ---@field [string] any programs add their own
 local skynet = {
-    PTYPE_TEXT = 0,
-    PTYPE_RESPONSE = 1,
-    PTYPE_MULTICAST = 2,
-    PTYPE_CLIENT = 3,
-    PTYPE_SYSTEM = 4,
-    PTYPE_HARBOR = 5,
-    PTYPE_SOCKET = 6,
-    PTYPE_ERROR = 7,
-    PTYPE_QUEUE = 8,
-    PTYPE_DEBUG = 9,
-    PTYPE_LUA = 10,
-    PTYPE_SNAX = 11,
-    PTYPE_TRACE = 12,
+    PTYPE_LUA = 10, PTYPE_TEXT = 0, PTYPE_CLIENT = 3, PTYPE_SOCKET = 6, PTYPE_SYSTEM = 4,
+    PTYPE_RESPONSE = 1, PTYPE_ERROR = 7, PTYPE_DEBUG = 9, PTYPE_TRACE = 12, PTYPE_SNAX = 11,
+    PTYPE_MULTICAST = 2, PTYPE_HARBOR = 5, PTYPE_QUEUE = 8,
     pcall = pcall,
 }
 

@@ -118,6 +118,12 @@ function commands.RUN(source, filename, ...)
     skynet.retpack(ok, table.concat(lines, "\n"))
 end
 
+--- For the node's inspector.
+---@async
+function commands.OPERATE(name, ...)
+    skynet.retpack(require("skynet.operate.inside")[name](...))
+end
+
 ---@async
 function commands.SHUTDOWN()
     require("skynet.supervision").run_shutdown_hooks()

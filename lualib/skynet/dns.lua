@@ -194,8 +194,11 @@ local function look_up(name, question, record_type)
     table.insert(query.waiters, waiter)
     skynet.wait(waiter)
     -- An old answer is better than none while the servers are away.
-    return query.addresses or not query.is_settled and known and known.addresses
-        or error(("timeout or no answer for %s: %s"):format(name, query.failure), 3)
+    local addresses = query.addresses or not query.is_settled and known and known.addresses
+    if not addresses then
+        error(("timeout or no answer for %s: %s"):format(name, query.failure), 3)
+    end
+    return addresses
 end
 
 --- Names the server to ask. With no `host`, those in `dns.DEFAULT_RESOLV_CONF` are.

@@ -81,7 +81,10 @@ function supervision.supervise(what, ...)
         elseif #recent >= (options.restarts or 5) then
             supervisor.stopped = true
             skynet.error(("giving up on %s after %d restarts: %s"):format(name, #recent, cause))
-            return options.on_give_up and options.on_give_up(cause)
+            if options.on_give_up then
+                options.on_give_up(cause)
+            end
+            return
         end
         local delay = math.min((options.backoff or 10) * 2 ^ #recent, LONGEST_BACKOFF)
         recent[#recent + 1] = skynet.now()

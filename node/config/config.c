@@ -126,6 +126,11 @@ void config_default(const char *name, const char *value)
     add_if_new(name, value);
 }
 
+const char *config_file(void)
+{
+    return current()->file ? current()->file : "(none)";
+}
+
 const char *config_folder(void)
 {
     return current()->folder ? current()->folder : ".";

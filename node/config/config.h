@@ -50,6 +50,8 @@ void config_default(const char *name, const char *value);
 
 /* The config file's folder, with no slash at its end; "." when there is no file. */
 const char *config_folder(void);
+/* Its real path, or "(none)". */
+const char *config_file(void);
 
 /* For a `check` of text that is an address only sometimes. Gives the port. */
 int config_parse_address(const char *text, double *port, struct error *err);

@@ -67,7 +67,8 @@ void settings_free(struct settings *settings)
     }
     map_free(&settings->by_name);
     free(settings->folder);
-    settings->folder = NULL;
+    free(settings->file);
+    settings->folder = settings->file = NULL;
 }
 
 /* ---- Reading */
@@ -244,6 +245,7 @@ int settings_read(struct settings *settings, const char *path, const char *const
                   struct settings_reporter *reporter)
 {
     const char *slash = path ? strrchr(path, '/') : NULL;
+    settings->file = path ? realpath(path, NULL) : NULL;
     settings->folder = slash ? must_copy(path, (size_t)(slash - path)) : must_strdup(".");
 
     struct reading reading = {.settings = settings, .reporter = reporter, .path = path};

@@ -21,7 +21,7 @@ struct setting {
 /* All zero is empty. */
 struct settings {
     struct map by_name; /* of struct setting */
-    char *folder;
+    char *folder, *file;
 };
 
 /* Hears of each problem, as one line that names its place. */

@@ -6,7 +6,7 @@
 #include "node/lua/code_cache.h"
 
 #include "node/base/buffer.h"
-#include "node/log/log.h"
+#include "node/lua/code.h"
 #include "node/lua/runtime.h"
 
 #include <errno.h>
@@ -19,35 +19,22 @@
 #define MAKERS "skyharbor.makers"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
-enum {
-    NOTABLE_CODE_BYTES = 16 << 10,
-    WASTEFUL_CODE_BYTES = 256 << 20
-};
-
-struct code {
-    _Atomic size_t references;
-    lua_Integer version; /* no other code has the same */
-    bool was_binary;
-    struct buffer chunk;
-    struct buffer maker; /* empty unless the node has pools and the file was text */
-};
-
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map codes_by_path;
 static lua_Integer last_version;
-/* For each service's name, the memory that its instances hold in large files. */
-static struct map copied_bytes_by_name;
 
-static void release(struct code *code)
+void code_release(struct code *code)
 {
     if (--code->references > 0)
         return;
+    free(code->path);
+    buffer_free(&code->text);
     buffer_free(&code->chunk);
     buffer_free(&code->maker);
     free(code);
 }
 
-static struct code *find(const char *path)
+struct code *code_find(const char *path)
 {
     pthread_mutex_lock(&lock);
     struct code *code = map_get_text(&codes_by_path, path, strlen(path));
@@ -70,7 +57,7 @@ static struct code *keep(const char *path, struct code *compiled)
     }
     code->references++;
     pthread_mutex_unlock(&lock);
-    release(compiled);
+    code_release(compiled);
     return code;
 }
 
@@ -80,10 +67,10 @@ void code_cache_forget(const char *path)
     if (path) {
         struct code *code = map_remove_text(&codes_by_path, path, strlen(path));
         if (code)
-            release(code);
+            code_release(code);
     } else {
         MAP_EACH (entry, &codes_by_path)
-            release(entry->value);
+            code_release(entry->value);
         map_free(&codes_by_path);
     }
     pthread_mutex_unlock(&lock);
@@ -92,7 +79,7 @@ void code_cache_forget(const char *path)
 void code_cache_release_all(struct vm *vm)
 {
     MAP_EACH (entry, &vm->codes)
-        release(entry->value);
+        code_release(entry->value);
     map_free(&vm->codes);
 }
 
@@ -127,6 +114,11 @@ static size_t preamble_size(const char *text, size_t size)
     return at + 1 < size && text[at + 1] == LUA_SIGNATURE[0] ? at + 1 : at;
 }
 
+static bool is_builtin(const char *path)
+{
+    return strncmp(path, CODE_BUILTIN_PREFIX, strlen(CODE_BUILTIN_PREFIX)) == 0;
+}
+
 /* Does not raise. */
 static int compile(lua_State *L, const char *text, size_t size, const char *path,
                    struct code **result)
@@ -138,6 +130,11 @@ static int compile(lua_State *L, const char *text, size_t size, const char *path
     struct code *code = must_zalloc(sizeof *code);
     code->references = 1;
     code->was_binary = size > 0 && text[0] == LUA_SIGNATURE[0];
+    code->path = must_strdup(path);
+    for (const char *letter = path; *letter; letter++)
+        code->path_hash = code->path_hash * 31 + (unsigned char)*letter;
+    if (!code->was_binary && !is_builtin(path))
+        buffer_append(&code->text, text, size);
     int status = compile_into(L, text, size, name, &code->chunk);
     if (status == LUA_OK && !code->was_binary && pools_exist()) {
         struct buffer wrapped = {0};
@@ -153,7 +150,7 @@ static int compile(lua_State *L, const char *text, size_t size, const char *path
     if (status == LUA_OK)
         *result = keep(path, code);
     else
-        release(code);
+        code_release(code);
     return status;
 }
 
@@ -175,42 +172,6 @@ static int compile_file(lua_State *L, const char *path, struct code **result)
 
 /* ---- Loading */
 
-struct copies {
-    size_t *total_bytes; /* under the lock, and never freed */
-    size_t own_bytes;
-};
-
-static void forget_copies(lua_State *L, void *state)
-{
-    const struct copies *copies = state;
-    pthread_mutex_lock(&lock);
-    *copies->total_bytes -= copies->own_bytes;
-    pthread_mutex_unlock(&lock);
-}
-
-static void count_copy(struct host *host, size_t bytes)
-{
-    static const struct host_part part = {.size = sizeof(struct copies), .close = forget_copies};
-    static bool has_advised;
-    struct copies *copies = host_part(host, &part);
-    const char *name = host->service->name;
-    pthread_mutex_lock(&lock);
-    copies->total_bytes = map_get_text(&copied_bytes_by_name, name, strlen(name));
-    if (!copies->total_bytes)
-        map_put_text(&copied_bytes_by_name, name, strlen(name),
-                     copies->total_bytes = must_zalloc(sizeof(size_t)));
-    copies->own_bytes += bytes;
-    *copies->total_bytes += bytes;
-    bool advise = !has_advised && *copies->total_bytes - copies->own_bytes > WASTEFUL_CODE_BYTES;
-    has_advised |= advise;
-    pthread_mutex_unlock(&lock);
-    if (advise)
-        log_warning(NULL,
-                    "the instances of '%s' hold over 256 MB of duplicate code; pooled = \"%s\" in "
-                    "the config would save it",
-                    name, name);
-}
-
 static int load_bytecode(lua_State *L, struct host *host, struct code *code)
 {
     struct vm *vm = host->vm;
@@ -220,21 +181,21 @@ static int load_bytecode(lua_State *L, struct host *host, struct code *code)
     size_t before_bytes = vm->memory_bytes;
     int status =
         luaL_loadbufferx(L, code->chunk.bytes, code->chunk.size, "=cached", in_place ? "B" : "b");
-    if (vm->memory_bytes > before_bytes + NOTABLE_CODE_BYTES && !vm->pool)
-        count_copy(host, vm->memory_bytes - before_bytes);
+    if (vm->memory_bytes > before_bytes && !vm->pool)
+        loaded_count_copy(host, vm->memory_bytes - before_bytes);
     return status;
 }
 
-/* For a protected call, with the code and its path as light userdata. The state keeps one maker for
+/* For a protected call, with the code as a light userdata. The state keeps one maker for
  * each path, under the path, and its version under the maker. */
 static int make_closure(lua_State *L)
 {
     enum {
-        MAKERS_AT = 3,
+        MAKERS_AT = 2,
         MAKER
     };
     const struct code *code = lua_touserdata(L, 1);
-    const char *path = lua_touserdata(L, 2);
+    const char *path = code->path;
     luaL_getsubtable(L, LUA_REGISTRYINDEX, MAKERS);
     lua_getfield(L, MAKERS_AT, path);
     lua_pushvalue(L, MAKER);
@@ -263,34 +224,35 @@ static int make_closure(lua_State *L)
 }
 
 /* Releases the code. */
-static int instantiate(lua_State *L, struct host *host, struct code *code, const char *path)
+static int instantiate(lua_State *L, struct host *host, struct code *code)
 {
     int status;
     if (host->vm->pool && code->maker.size > 0) {
         lua_pushcfunction(L, make_closure);
         lua_pushlightuserdata(L, code);
-        lua_pushlightuserdata(L, (void *)path);
-        status = lua_pcall(L, 2, 1, 0);
+        status = lua_pcall(L, 1, 1, 0);
     } else {
         status = load_bytecode(L, host, code);
     }
-    release(code);
+    if (status == LUA_OK && code->text.size > 0)
+        loaded_note(host, code, false);
+    code_release(code);
     return status;
 }
 
 int code_cache_load(lua_State *L, const char *path, const char *mode)
 {
     struct host *host = host_of(L);
-    struct code *code = path && host->cache_mode != CACHE_OFF ? find(path) : NULL;
+    struct code *code = path && host->cache_mode != CACHE_OFF ? code_find(path) : NULL;
     if (!code && path && host->cache_mode == CACHE_ON) {
         int status = compile_file(L, path, &code);
         if (status != LUA_OK)
             return status;
     }
     if (code && (!mode || strchr(mode, code->was_binary ? 'b' : 't')))
-        return instantiate(L, host, code, path);
+        return instantiate(L, host, code);
     if (code)
-        release(code);
+        code_release(code);
     return luaL_loadfilex(L, path, mode);
 }
 
@@ -303,18 +265,29 @@ void code_cache_load_builtin(lua_State *L, const struct builtin_file *file)
 {
     struct host *host = host_of(L);
     char path[256];
-    snprintf(path, sizeof path, "skyharbor:%s", file->path);
-    struct code *code = find(path);
+    snprintf(path, sizeof path, CODE_BUILTIN_PREFIX "%s", file->path);
+    struct code *code = code_find(path);
     if (!code && compile(L, file->bytes, (size_t)(file->end - file->bytes), path, &code) != LUA_OK)
         lua_error(L);
-    if (instantiate(L, host, code, path) != LUA_OK)
+    if (instantiate(L, host, code) != LUA_OK)
         lua_error(L);
 }
 
 bool code_cache_can_read(lua_State *L, const char *path)
 {
-    struct code *code = host_of(L)->cache_mode == CACHE_OFF ? NULL : find(path);
+    struct code *code = host_of(L)->cache_mode == CACHE_OFF ? NULL : code_find(path);
     if (code)
-        release(code);
+        code_release(code);
     return code || access(path, R_OK) == 0;
+}
+
+lua_Integer code_cache_install(lua_State *L, const char *path, const char *text, size_t size)
+{
+    struct code *code;
+    code_cache_forget(path);
+    if (compile(L, text, size, path, &code) != LUA_OK)
+        return lua_error(L);
+    lua_Integer version = code->version;
+    code_release(code);
+    return version;
 }

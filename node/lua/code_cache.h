@@ -5,6 +5,9 @@
 #include "node/builtin.h"
 #include "node/lua/host.h"
 
+/* What the names of built-in files start with. */
+#define CODE_BUILTIN_PREFIX "skyharbor:"
+
 struct vm;
 
 /* As luaL_loadfilex(). */
@@ -16,6 +19,23 @@ bool code_cache_can_read(lua_State *L, const char *path);
 
 /* One file, or all for NULL. Its code is freed when the last state that runs it has closed. */
 void code_cache_forget(const char *path);
+
+/* ---- For reloading */
+
+/* A file of the program's, as a service loaded it. The pointers are good in that service's turn. */
+struct loaded_file {
+    const char *path, *text;
+    size_t text_size;
+    lua_Integer version;
+    bool is_mixed; /* the service has also loaded another version, by itself */
+};
+
+/* False means that `index` is past the last. */
+bool code_cache_loaded_file(const struct host *host, size_t index, struct loaded_file *file);
+/* Makes `text` what the cache has for the path, and returns its version. Can raise. */
+lua_Integer code_cache_install(lua_State *L, const char *path, const char *text, size_t size);
+/* Notes that the service's functions from that file are now of this version. */
+void code_cache_adopt(struct host *host, const char *path, lua_Integer version);
 
 /* Once the state has closed. */
 void code_cache_release_all(struct vm *vm);

@@ -99,6 +99,18 @@ static int serve_lua(lua_State *L)
     return 0;
 }
 
+/* The dispatch function is at `index`, and its arguments are above it. */
+static int call_observed(lua_State *L, const struct host *host, int index)
+{
+    if (host->slots[SLOT_OBSERVER] && host->message->type != PTYPE_RESERVED_DEBUG) {
+        luaL_checkstack(L, 1, NULL);
+        slot_push(L, host, SLOT_OBSERVER);
+        lua_insert(L, index);
+    }
+    lua_callk(L, lua_gettop(L) - index, 0, 0, return_results);
+    return 0;
+}
+
 static int serve_unknown(lua_State *L, struct host *host, const char *protocol)
 {
     const struct message *message = host->message;
@@ -132,7 +144,12 @@ static int serve_any(lua_State *L)
     struct host *host = current_host;
     if (host->message->type == PTYPE_RESERVED_LUA && !host->lua_protocol_is_exposed) {
         trace_request(L, host->running, -1);
-        return host->slots[SLOT_LUA_DISPATCH] ? serve_lua(L) : serve_unknown(L, host, "lua");
+        if (slot_push(L, host, SLOT_LUA_DISPATCH) == LUA_TNIL)
+            return serve_unknown(L, host, "lua");
+        int dispatch = lua_gettop(L);
+        push_origin(L, host->message);
+        codec_unpack_message(L, host->message);
+        return call_observed(L, host, dispatch);
     }
     protocols_push(L, host);
     if (lua_rawgeti(L, 1, host->message->type) == LUA_TNIL)
@@ -155,8 +172,7 @@ static int serve_any(lua_State *L)
         dispatch_push_payload(L, host);
         lua_call(L, 2, LUA_MULTRET);
     }
-    lua_callk(L, lua_gettop(L) - DISPATCH, 0, 0, return_results);
-    return 0;
+    return call_observed(L, host, DISPATCH);
 }
 
 static inline void serve(struct host *host, lua_CFunction body)

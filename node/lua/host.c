@@ -99,7 +99,8 @@ bool host_check_address(lua_State *L, int index, struct address *address)
 
 uint64_t host_check_delay_ns(lua_State *L, int index)
 {
-    return timer_delay_ns(luaL_checknumber(L, index));
+    lua_Number centiseconds = luaL_checknumber(L, index);
+    return centiseconds >= LONGEST_DELAY_CS ? HOST_NO_TIMEOUT : timer_delay_ns(centiseconds);
 }
 
 void *host_find_part(const struct host *host, const struct host_part *part)

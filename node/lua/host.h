@@ -32,7 +32,8 @@ int host_load_file(lua_State *L, const char *path);
 /* Reads a handle, ":hex", ".local" or a global name. False means a local name with no owner.
  * Raises for any other type. A name in `address` is good while the value stays on the stack. */
 bool host_check_address(lua_State *L, int index, struct address *address);
-/* Reads centiseconds, with a fraction if need be. Gives 0 for less. Can raise. */
+/* Reads centiseconds, with a fraction if need be. Gives 0 for less, and HOST_NO_TIMEOUT for a
+ * lifetime or more. Can raise. */
 uint64_t host_check_delay_ns(lua_State *L, int index);
 
 /* ---- Sending values as the "lua" protocol: those from index `first` up */

@@ -5,7 +5,14 @@
 #include "node/log/log.h"
 #include "node/lua/runtime.h"
 
+static _Atomic(void (*)(lua_State *, struct service *)) sampler;
+
 static void on_instruction(lua_State *L, lua_Debug *frame);
+
+void interrupt_set_sampler(void (*function)(lua_State *L, struct service *service))
+{
+    sampler = function;
+}
 
 static void set_hook(struct vm *vm, lua_State *thread)
 {
@@ -69,6 +76,8 @@ static void on_instruction(lua_State *L, lua_Debug *frame)
         interrupt_unwind(L, host);
     } else if (state & SERVICE_INTERRUPTED) {
         log_stack(L, host);
+    } else if (state & SERVICE_SAMPLED && sampler) {
+        sampler(L, service);
     }
 }
 

@@ -142,6 +142,18 @@ static bool find_on_path(lua_State *L, const char *name, struct search_path *sea
     return false;
 }
 
+static const struct builtin_file *find_builtin(const char *name)
+{
+    char path[128];
+    snprintf(path, sizeof path, "service/%s.lua", name);
+    return builtin_find_file(path);
+}
+
+bool loader_is_builtin(const char *name)
+{
+    return find_builtin(name) != NULL;
+}
+
 static void open_own_environment(lua_State *L, struct host *host)
 {
     lua_pushglobaltable(L);
@@ -165,8 +177,7 @@ int loader_run(lua_State *L)
         open_own_environment(L, host);
 
     struct search_path search;
-    snprintf(search.file, sizeof search.file, "service/%s.lua", name);
-    const struct builtin_file *builtin = builtin_find_file(search.file);
+    const struct builtin_file *builtin = find_builtin(name);
     bool may_be_users = !builtin || strcmp(name, "gate") == 0 || strcmp(name, "console") == 0;
     bool is_users = may_be_users && find_on_path(L, name, &search);
     if (builtin && !is_users) {

@@ -39,7 +39,8 @@ struct pool {
 
 const struct config_key pool_config_keys[] = {
     {.name = "pooled",
-     .help = "Names of services, separated by commas, that share Lua states; * for all."},
+     .help = "Names of services, separated by commas, that share Lua states; * for all of the "
+             "program's."},
     {.name = "pool_states",
      .kind = CONFIG_INTEGER,
      .lowest = 1,
@@ -72,7 +73,8 @@ static bool is_pooled(const char *name)
 {
     for (const char *rest = pooled_names; rest && *(rest += strspn(rest, ", "));) {
         size_t size = strcspn(rest, ", ");
-        if ((size == 1 && *rest == '*') || (strncmp(rest, name, size) == 0 && name[size] == '\0'))
+        if ((size == 1 && *rest == '*' && !loader_is_builtin(name)) ||
+            (strncmp(rest, name, size) == 0 && name[size] == '\0'))
             return true;
         rest += size;
     }

@@ -104,7 +104,8 @@ void protocols_expose_lua(lua_State *L, struct host *host)
     slot_push(L, host, SLOT_LUA_DISPATCH);
     lua_setfield(L, -2, "dispatch");
     lua_pop(L, 2);
-    host->lua_protocol_is_exposed = host->takes_detours = true;
+    host->lua_protocol_is_exposed = true;
+    host->takes_detours = true;
 }
 
 int protocol_check(lua_State *L, struct host *host, int index, bool *is_plain)
@@ -143,7 +144,8 @@ struct message *protocol_pack_message(lua_State *L, int class, int first, const 
         lua_pop(L, 1);
     }
     if (LIKELY(!to->outlet))
-        return codec_pack_message(L, first, handle_is_local(to->handle) ? CODEC_THIS_NODE : CODEC_OTHER_NODE);
+        return codec_pack_message(L, first,
+                                  handle_is_local(to->handle) ? CODEC_THIS_NODE : CODEC_OTHER_NODE);
     /* A global name may yet turn out to be on this node. */
     return codec_pack_message(L, first, to->outlet->resolve ? CODEC_UNKNOWN : CODEC_OTHER_NODE);
 }

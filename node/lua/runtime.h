@@ -7,6 +7,7 @@
  * So the host itself may create Lua values without a protected call. */
 #ifndef NODE_LUA_RUNTIME_H
 #define NODE_LUA_RUNTIME_H
+#include "node/base/buffer.h"
 #include "node/base/list.h"
 #include "node/base/map.h"
 #include "node/lua/host.h"
@@ -65,6 +66,7 @@ struct fiber {
     } request;
     bool is_start, wakes_by_thread, untraced, is_profiled;
     struct wait wait;
+    uint64_t waits_since_ns;
     int token; /* a reference to what skynet.wakeup knows it by, unless that is its thread */
     /* How its last wait ended. */
     int32_t ended_session;
@@ -89,6 +91,7 @@ enum host_slot {
     SLOT_UNKNOWN_REQUEST,
     SLOT_UNKNOWN_RESPONSE,
     SLOT_FINALIZERS,
+    SLOT_OBSERVER, /* called in place of a dispatch function, with that as its first argument */
     SLOT_COUNT
 };
 
@@ -97,6 +100,9 @@ enum cache_mode {
     CACHE_EXIST,
     CACHE_OFF
 };
+
+/* `true` stands for all reasons that last. */
+#define DETOUR_OBSERVER 2
 
 struct host {
     struct service *service;
@@ -114,7 +120,7 @@ struct host {
     struct part *parts;
     struct launch *launch; /* until `start` has returned */
     bool is_loading, has_called_start, has_exited;
-    bool takes_detours; /* some "lua" messages or replies cannot go the short way */
+    uint8_t takes_detours; /* some "lua" messages or replies cannot go the short way */
     bool lua_protocol_is_exposed;
     uint8_t cache_mode;
 };
@@ -319,6 +325,8 @@ void send_configure(uint64_t call_timeout_ns);
 
 void interrupt_signal(struct service *service, int number);
 void interrupt_turn(struct service *service);
+/* Any thread. `function` is called from the hook of each service that is marked as sampled. */
+void interrupt_set_sampler(void (*function)(lua_State *L, struct service *service));
 /* Makes the Lua code that is running raise until it has all returned. */
 int interrupt_unwind(lua_State *L, struct host *host);
 /* Outside Lua, once it has. */
@@ -337,6 +345,11 @@ void trace_expect(struct host *host, const struct message *message);
 /* `force` is the protocol's flag: 1 on, 0 off, -1 neither. */
 void trace_request(lua_State *L, struct fiber *fiber, int force);
 void trace_begin(lua_State *L, struct fiber *fiber, const char *note);
+
+/* Begins a trace whose steps go to each node's inspector, and not to the log. */
+void trace_collect(lua_State *L, struct fiber *fiber, const char *id, const char *command);
+/* Sends the node's inspector packed values, whose buffer it takes over. */
+void inspector_tell(const struct service *from, struct buffer *values);
 
 static inline void trace_event(lua_State *L, struct fiber *fiber, const char *event, int level)
 {
@@ -359,6 +372,7 @@ void snlua_started(struct host *host, const char *failure);
 void loader_configure(void);
 /* Gives a state, or the model for the services of a pool, the configured paths. */
 void loader_set_paths(lua_State *L);
+bool loader_is_builtin(const char *name);
 /* For vm_protect(). Sets up the environment and runs the service's main chunk. */
 int loader_run(lua_State *L);
 

@@ -1,9 +1,18 @@
 /* skynet.trace: a tag follows a request from service to service, in a PTYPE_TRACE message ahead of
- * each call, and every step is logged under it. */
+ * each call, and every step is logged under it.
+ *
+ * A tag that starts with COLLECTED is the operator's. Its steps go to each node's inspector, and
+ * every call gets a longer tag than its caller's, so that they make a tree with no common clock. */
+#include "node/codec/reader.h"
+#include "node/codec/writer.h"
 #include "node/log/log.h"
 #include "node/lua/runtime.h"
+#include "node/service/names.h"
 
 #include <inttypes.h>
+
+#define COLLECTED '~'
+#define INSPECTOR ".inspector"
 
 enum {
     TAG_BYTES = 255,
@@ -26,20 +35,70 @@ static void close_tracing(lua_State *L, void *state)
 static const struct host_part tracing_part = {.size = sizeof(struct tracing),
                                               .close = close_tracing};
 
-void trace_log(lua_State *L, struct host *host, const char *tag, const char *event, int level)
+void inspector_tell(const struct service *from, struct buffer *values)
+{
+    struct message *message = message_wrap(values->bytes, values->size, NULL);
+    route_send(NULL, names_find(INSPECTOR, strlen(INSPECTOR)),
+               message_stamp(message, service_handle(from), PTYPE_RESERVED_LUA, 0));
+}
+
+static void report(lua_State *L, struct host *host, const char *tag, const char *event, int level,
+                   const char *detail)
 {
     lua_Debug frame;
     char where[LUA_IDSIZE + 32] = "";
     if (level > 0 && lua_getstack(L, level, &frame) && lua_getinfo(L, "Sl", &frame))
-        snprintf(where, sizeof where, " : @%s:%d", frame.short_src, frame.currentline);
-    log_info(host->service, "<TRACE %s> %" PRIu64 " %s%s", tag, clock_now_ns(), event, where);
+        snprintf(where, sizeof where, "%s:%d", frame.short_src, frame.currentline);
+    if (tag[0] != COLLECTED) {
+        log_info(host->service, "<TRACE %s> %" PRIu64 " %s%s%s", tag, clock_now_ns(), event,
+                 *where ? " : @" : "", where);
+        return;
+    }
+    const char *texts[] = {"note_step", tag + 1, event, host->service->name, where, detail};
+    struct buffer values = {0};
+    for (size_t i = 0; i < COUNT_OF(texts); i++)
+        writer_text(&values, texts[i]);
+    writer_uint64(&values, clock_now_ns());
+    inspector_tell(host->service, &values);
+}
+
+void trace_log(lua_State *L, struct host *host, const char *tag, const char *event, int level)
+{
+    report(L, host, tag, event, level, "");
 }
 
 void trace_send(lua_State *L, struct host *host, const struct address *to, const char *tag)
 {
-    trace_log(L, host, tag, "call", 1);
+    char longer[TAG_BYTES + 1], target[TAG_BYTES + 1] = "";
+    if (tag[0] == COLLECTED) {
+        struct tracing *tracing = host_part(host, &tracing_part);
+        snprintf(longer, sizeof longer, "%s.%u", tag, ++tracing->last_number);
+        route_describe(to, 0, target, sizeof target);
+        tag = longer;
+    }
+    report(L, host, tag, "call", 1, target);
     route_send_to(NULL, to,
                   message_stamp(message_copy(tag, strlen(tag)), host_handle(host), PTYPE_TRACE, 0));
+}
+
+void trace_collect(lua_State *L, struct fiber *fiber, const char *id, const char *command)
+{
+    free(fiber->trace_tag);
+    fiber->trace_tag = must_format("%c%s", COLLECTED, id);
+    report(L, fiber->host, fiber->trace_tag, "request", 0, command);
+}
+
+/* By custom, a request's first value names what it is for. */
+static void report_request(lua_State *L, const struct fiber *fiber)
+{
+    char command[64] = "";
+    struct item first;
+    const struct message *message = fiber->host->message;
+    struct reader values = reader_of(message->data, message->size);
+    if (message->type == PTYPE_RESERVED_LUA && reader_next(&values, &first) &&
+        first.kind == ITEM_STRING)
+        memcpy(command, first.bytes, MIN_OF(first.size, sizeof command - 1));
+    report(L, fiber->host, fiber->trace_tag, "request", 0, command);
 }
 
 void trace_expect(struct host *host, const struct message *message)
@@ -71,7 +130,7 @@ void trace_request(lua_State *L, struct fiber *fiber, int force)
         free(tag);
     } else if (tag) {
         fiber->trace_tag = tag;
-        trace_event(L, fiber, "request", 0);
+        report_request(L, fiber);
     } else if (force > 0) {
         trace_begin(L, fiber, NULL);
     }

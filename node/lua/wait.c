@@ -98,6 +98,7 @@ int32_t wait_begin(struct fiber *fiber, uint64_t timeout_ns)
         wait_cancel(fiber->host->vm->active, fiber->host, &fiber->wait);
     }
     fiber->wait.is_call = false;
+    fiber->waits_since_ns = task_lap_began_ns();
     return enlist(fiber->host, &fiber->wait, timeout_ns);
 }
 

@@ -23,7 +23,7 @@ void task_defer(struct task *task);
 
 /* ---- For the task that this thread is running */
 
-/* Tells the watchdog, and scheduler_signal(), whom the task now works for. */
+/* Tells the watchdog and the profiler whom the task now works for. */
 void task_set_label(uint32_t label);
 /* The time since the run began or this was last called. */
 uint64_t task_lap_ns(void);

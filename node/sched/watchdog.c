@@ -27,24 +27,43 @@ void watchdog_wake(void)
         uv_sem_post(&doorbell);
 }
 
-static bool is_computing(struct worker *worker)
+/* Whether it has used the CPU since `seen_cpu_ns` was last set. */
+static bool is_computing(const struct worker *worker, uint64_t *seen_cpu_ns)
 {
     clockid_t clock;
     struct timespec used;
     if (pthread_getcpuclockid(worker->thread, &clock) != 0 || clock_gettime(clock, &used) != 0)
         return false;
-    uint64_t before_ns = worker->seen_cpu_ns;
-    worker->seen_cpu_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
-    return before_ns != 0 && worker->seen_cpu_ns != before_ns;
+    uint64_t before_ns = *seen_cpu_ns;
+    *seen_cpu_ns = (uint64_t)used.tv_sec * NS_PER_S + (uint64_t)used.tv_nsec;
+    return before_ns != 0 && *seen_cpu_ns != before_ns;
+}
+
+void scheduler_signal_computing(bool (*wanted)(uint32_t label))
+{
+    for (unsigned i = 0, count = scheduler.count; i < count; i++) {
+        struct worker *worker = scheduler.workers[i];
+        if (is_computing(worker, &worker->sampled_cpu_ns) && wanted(RELAXED_LOAD(&worker->label)))
+            pthread_kill(worker->thread, SIGURG);
+    }
+}
+
+uint64_t scheduler_running_since(uint32_t label)
+{
+    for (unsigned i = 0, count = scheduler.count; i < count; i++) {
+        if (RELAXED_LOAD(&scheduler.workers[i]->label) == label)
+            return RELAXED_LOAD(&scheduler.workers[i]->run_began_ns);
+    }
+    return 0;
 }
 
 static void relieve(struct worker *worker, uint64_t held_ns)
 {
     if (worker_share_tasks(worker))
         idle_wake_for_shared();
-    bool computing = is_computing(worker);
+    bool computing = is_computing(worker, &worker->seen_cpu_ns);
     uint32_t label = RELAXED_LOAD(&worker->label);
-    if (label && scheduler.options.overrun(label, held_ns) && computing)
+    if (label && scheduler.options.overrun(label, held_ns, &worker->overrun_note) && computing)
         pthread_kill(worker->thread, SIGURG);
 }
 
@@ -59,10 +78,11 @@ static bool inspect_workers(uint64_t now_ns)
         struct worker *worker = scheduler.workers[i];
         uint64_t began_ns = RELAXED_LOAD(&worker->run_began_ns);
         busy |= began_ns != 0;
-        if (began_ns == 0 || began_ns + HELD_NS > now_ns) {
-            worker->seen_cpu_ns = 0;
+        if (began_ns == 0 || began_ns + HELD_NS > now_ns)
             continue;
-        }
+        if (worker->seen_run_ns != began_ns)
+            worker->seen_cpu_ns = worker->overrun_note = 0;
+        worker->seen_run_ns = began_ns;
         relieve(worker, now_ns - began_ns);
         if (i < wanted && now_ns - began_ns > STUCK_NS) {
             wanted++;

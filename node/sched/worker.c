@@ -239,25 +239,3 @@ void scheduler_set_virtual_time(bool on)
 {
     scheduler.virtual_time = on;
 }
-
-static struct worker *find_by_label(uint32_t label)
-{
-    for (unsigned i = 0, count = scheduler.count; i < count; i++) {
-        if (RELAXED_LOAD(&scheduler.workers[i]->label) == label)
-            return scheduler.workers[i];
-    }
-    return NULL;
-}
-
-void scheduler_signal(uint32_t label)
-{
-    const struct worker *worker = find_by_label(label);
-    if (worker)
-        pthread_kill(worker->thread, SIGURG);
-}
-
-uint64_t scheduler_running_since(uint32_t label)
-{
-    const struct worker *worker = find_by_label(label);
-    return worker ? RELAXED_LOAD(&worker->run_began_ns) : 0;
-}

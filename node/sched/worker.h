@@ -28,8 +28,8 @@ struct worker {
     _Alignas(CACHE_LINE) struct run_queue queue;
     /* Under the scheduler's lock. */
     struct list parked;
-    /* The watchdog's. */
-    uint64_t seen_cpu_ns;
+    /* The watchdog's, and the profiler's. */
+    uint64_t seen_run_ns, seen_cpu_ns, overrun_note, sampled_cpu_ns;
     /* Constant. */
     unsigned index;
     pthread_t thread;

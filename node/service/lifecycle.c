@@ -8,6 +8,7 @@
 #include "node/log/log.h"
 #include "node/service/module.h"
 #include "node/service/names.h"
+#include "node/service/retired.h"
 #include "node/service/timers.h"
 
 #include <pthread.h>
@@ -216,6 +217,8 @@ bool service_wind_up(struct service *service)
     refuse_queued(service);
     timers_free(service);
     observe_end(service);
+    if (!service->outlet)
+        retired_add(service);
     /* A signal handler must not find it any more. */
     turn_switch(NULL);
     atomic_signal_fence(memory_order_seq_cst);

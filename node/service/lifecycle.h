@@ -15,9 +15,10 @@ enum service_state {
     SERVICE_ENDLESS = 64,      /* it was seen stuck in a message; a program may ask, and reset it */
     SERVICE_INTERRUPTED = 128, /* its module wants `interrupt` called if this turn goes on */
     SERVICE_REPORTED = 256,    /* the log has been told that it is stuck in this message */
-    SERVICE_LISTED = 512,      /* the launcher lists it */
-    SERVICE_SIGNALLED = 2048,  /* someone wants the message in hand to raise an error */
-    SERVICE_STARTED = 1024,    /* its module's `start` has succeeded */
+    SERVICE_SIGNALLED = 512,   /* someone wants the message in hand to raise an error */
+    SERVICE_SAMPLED = 1024,    /* a profile wants its stack at each interruption */
+    SERVICE_LISTED = 2048,     /* the launcher lists it */
+    SERVICE_STARTED = 4096,    /* its module's `start` has succeeded */
 };
 
 /* What few services need. Their turn only. */
@@ -51,7 +52,7 @@ void turn_wake(struct service *service);
 /* Sets the service whose turn it is on this thread, and returns the one before. */
 struct service *turn_switch(struct service *service);
 /* For the scheduler's options. */
-bool turn_overrun(uint32_t handle, uint64_t held_ns);
+bool turn_overrun(uint32_t handle, uint64_t held_ns, uint64_t *ended_at_ns);
 void turn_signalled(void);
 
 /* Queues a message whatever the load, for a service that the caller runs or has pinned. */

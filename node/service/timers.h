@@ -14,10 +14,13 @@ struct timer {
     int32_t session;
 };
 
-/* Centiseconds as programs give them: 0 for less, and at most some centuries. */
+/* About 95 years. */
+#define LONGEST_DELAY_CS 3e11
+
+/* Centiseconds as programs give them; 0 for less. */
 static inline uint64_t timer_delay_ns(double centiseconds)
 {
-    return centiseconds > 0 ? (uint64_t)(MIN_OF(centiseconds, 9e11) * NS_PER_CS) : 0;
+    return centiseconds > 0 ? (uint64_t)(MIN_OF(centiseconds, LONGEST_DELAY_CS) * NS_PER_CS) : 0;
 }
 
 /* Timers with equal delays expire in the order that they were started. */

@@ -148,11 +148,13 @@ void turn_wake(struct service *service)
         task_wake(&strand->task);
 }
 
-bool turn_overrun(uint32_t handle, uint64_t held_ns)
+bool turn_overrun(uint32_t handle, uint64_t held_ns, uint64_t *ended_at_ns)
 {
     struct service *service = handle_pin(handle);
-    if (!service)
-        return held_ns > KILL_GRACE_NS;
+    if (!service) {
+        *ended_at_ns = *ended_at_ns ? *ended_at_ns : held_ns;
+        return held_ns - *ended_at_ns > KILL_GRACE_NS;
+    }
     if (held_ns > ENDLESS_NS && !service_is(service, SERVICE_REPORTED)) {
         service->state |= SERVICE_ENDLESS | SERVICE_REPORTED | SERVICE_INTERRUPTED;
         log_warning(service,

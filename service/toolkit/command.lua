@@ -22,7 +22,9 @@ local function run()
     end, explain)
     io.stdout:flush()
     if not ok then
-        io.stderr:write(("skyharbor %s: %s\n"):format(name, result.refusal or result))
+        io.stderr:write(
+            ("skyharbor %s: %s\n"):format(name, result.refusal or result.failure or result)
+        )
         result = result.refusal and 2 or 1
     end
     system.exit(result or 0)

@@ -75,7 +75,7 @@ kit.case("timers fire by deadline then in order of creation", function()
     test.eq(order, { "a", "b", "c", "d", "e" })
 end)
 
-kit.case("clocks use centiseconds seconds and nanoseconds", function()
+kit.case("clocks use centiseconds seconds and nanoseconds", { real_time = true }, function()
     local now, hpc, time = skynet.now(), skynet.hpc(), skynet.time()
     test.eq({ math.type(now), math.type(hpc), math.type(skynet.starttime()) }, { "integer", "integer", "integer" })
     skynet.sleep(20)

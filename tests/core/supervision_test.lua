@@ -107,7 +107,11 @@ test.case("a second signal forces the exit", function()
     node:run(hook, "slow", 1000)
     node:signal "TERM"
     node:logged "stopping on SIGTERM"
-    test.eq(node:stop(), 143)
+    test.eventually(function()
+        node:signal "TERM"
+        return node.status
+    end)
+    test.eq(node:wait(), 143)
 end)
 
 for ending, status in pairs { ["require('skynet.manager').abort()"] = 0, ["os.exit(3)"] = 3 } do

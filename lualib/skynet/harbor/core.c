@@ -46,7 +46,8 @@ static void push_link(lua_State *L, const struct link_stats *stats)
     lua_createtable(L, 0, 9);
     lua_pushboolean(L, stats->connected);
     lua_setfield(L, -2, "connected");
-    set_integer(L, "round_trip_ns", stats->round_trip_ns);
+    lua_pushnumber(L, (lua_Number)stats->round_trip_ns / 1e6);
+    lua_setfield(L, -2, "round_trip_ms");
     set_integer(L, "backlog_bytes", stats->backlog_bytes);
     set_integer(L, "bytes_sent", stats->bytes_sent);
     set_integer(L, "bytes_received", stats->bytes_received);

@@ -61,7 +61,9 @@ function Trial.start(plan)
     self.node = process.spawn({ system.executable, write_config(plan, self.folder, home) }, {
         cwd = options.cwd and files.resolve(options.cwd, plan.root) or home .. "/work",
         -- So that a test leaves nothing in the user's own config folder.
-        env = setup.merge({ XDG_CONFIG_HOME = self.folder }, options.env),
+        env = setup.merge({
+            XDG_CONFIG_HOME = self.folder, SKYHARBOR_CONTROL_DIR = self.folder .. "/control",
+        }, options.env),
         stdout = home .. "/output",
         on_note = function(verb, bytes)
             if verb == "ready" then

@@ -1,0 +1,249 @@
+--- What the operator's commands share: finding a node, asking it, and printing.
+local arguments = require "skynet.toolkit.arguments"
+local control = require "skynet.operate.control"
+local json = require "skynet.operate.json"
+local skynet = require "skynet"
+local system = require "skynet.toolkit.system"
+
+local SYSTEMD_FOLDER = "/run/skyharbor"
+
+---@class skynet.operate.Client
+---@field options skynet.toolkit.Arguments
+---@field socket string
+---@field is_partial boolean some node has not answered
+local Client = {}
+Client.__index = Client
+
+---@param options skynet.toolkit.Arguments
+---@return string path of the socket
+local function find_socket(options)
+    local config = options.config
+        and system.kind(options.config)
+        and system.absolute(options.config)
+    if options.config and not config then
+        arguments.refuse("there is no file %s", options.config)
+    end
+    local running, chosen = {}, {}
+    for _, folder in ipairs {
+        control.folder(),
+        not os.getenv "SKYHARBOR_CONTROL_DIR" and SYSTEMD_FOLDER or nil,
+    } do
+        for pid, its_config in pairs(control.nodes(folder)) do
+            running[#running + 1] = ("\n  -c %s  (or --pid %d)"):format(its_config, pid)
+            if (options.pid or pid) == pid and (config or its_config) == its_config then
+                chosen[#chosen + 1] = ("%s/%d.sock"):format(folder, pid)
+            end
+        end
+    end
+    table.sort(running)
+    if #running == 0 then
+        arguments.refuse("no node of this user is running on this machine")
+    elseif #chosen ~= 1 then
+        arguments.refuse(
+            "%s; choose one:%s",
+            #chosen == 0 and "that node is not running" or "several nodes are running",
+            table.concat(running)
+        )
+    end
+    return chosen[1]
+end
+
+---@param words string[]
+---@param usage string
+---@param least integer plain words
+---@param most number
+---@param kinds? table<string, string> the command's own options
+---@return skynet.operate.Client
+function Client.new(words, usage, least, most, kinds)
+    kinds = kinds or {}
+    kinds.config, kinds.pid, kinds.node, kinds.json = "text", "count", "text", "flag"
+    local options = arguments.parse(words, kinds, { c = "config", n = "node" })
+    if #options < least or #options > most or options.settings[1] then
+        arguments.refuse("usage: skyharbor %s", usage)
+    end
+    return setmetatable(
+        { options = options, socket = find_socket(options), is_partial = false },
+        Client
+    )
+end
+
+--- Asks the node at the socket.
+---@param seconds number
+---@param command string
+function Client:ask(seconds, command, ...)
+    local ok, reply =
+        control.exchange(self.socket, skynet.packstring(command, ...), math.ceil(seconds) + 5)
+    if not ok then
+        error({ failure = (reply:gsub("^call failed: .-inspector.-: ", "", 1)) })
+    end
+    return skynet.unpack(reply)
+end
+
+---@param node string
+---@param seconds number
+---@param command string
+function Client:ask_node(node, seconds, command, ...)
+    return self:ask(seconds, "at", node, seconds, command, ...)
+end
+
+--- Asks all, or the one that --node names.
+---@param seconds number
+---@param command string
+---@return skynet.operate.Answer[]
+function Client:ask_all(seconds, command, ...)
+    local node = self.options.node
+    if node then
+        return { { node = node, result = self:ask_node(node, seconds, command, ...) } }
+    end
+    return self:ask(seconds, "everywhere", seconds, command, ...)
+end
+
+--- Iterates over the nodes that had a result, and complains of those that did not answer.
+---@param seconds number
+---@param command string
+---@return fun(): string?, any
+function Client:results(seconds, command, ...)
+    local answers = self:ask_all(seconds, command, ...)
+    return coroutine.wrap(function()
+        for _, answer in ipairs(answers) do
+            if answer.error then
+                self.is_partial = true
+                io.stderr:write(
+                    Client.plain(("node %s: %s"):format(answer.node, answer.error)),
+                    "\n"
+                )
+            elseif answer.result ~= nil then
+                coroutine.yield(answer.node, answer.result)
+            end
+        end
+    end)
+end
+
+--- The one service that the operator means.
+---@param target string
+---@return string node
+---@return integer handle
+function Client:locate_one(target)
+    local found = {}
+    for node, handles in self:results(5, "locate", target) do
+        for _, handle in ipairs(handles) do
+            found[#found + 1] = { node, handle }
+        end
+    end
+    if #found > 1 then
+        arguments.refuse(
+            "%d services are called %s; give an address, such as %s, or --node",
+            #found,
+            target,
+            skynet.address(found[1][2])
+        )
+    end
+    local only = found[1] or Client.no_such(target)
+    return only[1], only[2]
+end
+
+---@param target string
+---@return any never
+function Client.no_such(target)
+    error({ failure = "there is no service " .. target })
+end
+
+--- A word from the command line: a Lua constant or table if it reads as one, else the text.
+---@param word string
+---@return any
+function Client.value_of(word)
+    local looks_so = tonumber(word)
+        or word:find "^[{\"']"
+        or word == "true"
+        or word == "false"
+        or word == "nil"
+    if not looks_so then
+        return word
+    end
+    local chunk, mistake = load("return " .. word, "=argument", "t", {})
+    local ok, value = pcall(chunk or function()
+        error(mistake, 0)
+    end)
+    if not ok then
+        arguments.refuse("cannot read %s: %s", word, value)
+    end
+    return value
+end
+
+---- Printing
+
+--- Text that cannot move the cursor.
+---@param text any
+---@return string
+function Client.plain(text)
+    return (json.valid_text(tostring(text)):gsub("%c", "?"):gsub("\xc2[\x80-\x9f]", "?"))
+end
+
+---@param value number
+---@param step integer
+---@param units string[]
+local function scaled(value, step, units)
+    local unit = 1
+    while math.abs(value) >= step and units[unit + 1] do
+        value, unit = value / step, unit + 1
+    end
+    return ((math.abs(value) < 100 and unit > 1) and "%.1f%s" or "%.0f%s"):format(
+        value,
+        units[unit]
+    )
+end
+
+--- How a column shows its values. All but text stand to the right.
+---@type table<string, fun(value: any): string>
+Client.FORMATS = {
+    address = skynet.address,
+    count = function(n)
+        return scaled(n, 1000, { "", "k", "M", "G" })
+    end,
+    bytes = function(n)
+        return scaled(n, 1024, { " B", " KiB", " MiB", " GiB" })
+    end,
+    time = function(seconds)
+        return scaled(seconds * 1e6, 1000, { " us", " ms", " s" })
+    end,
+    share = function(share)
+        return ("%.1f%%"):format(share * 100)
+    end,
+    number = tostring,
+}
+
+--- Columns are "HEADING:field" or "HEADING:field:format".
+---@param rows table[]
+---@param columns string[]
+---@return string
+function Client.table(rows, columns)
+    local lines = {}
+    for at, column in ipairs(columns) do
+        local heading, field, format = column:match "^([^:]*):([^:]*):?(.*)$"
+        local cells, width = { [0] = heading }, #heading
+        for i, row in ipairs(rows) do
+            local value = row[field]
+            cells[i] = value == nil and "-"
+                or Client.plain((Client.FORMATS[format] or tostring)(value))
+            width = math.max(width, utf8.len(cells[i]) or 0)
+        end
+        for i = 0, #rows do
+            local gap = (" "):rep(width - utf8.len(cells[i]))
+            local cell = (format == "" or format == "address") and cells[i] .. gap
+                or gap .. cells[i]
+            lines[i + 1] = at == 1 and cell or lines[i + 1] .. "  " .. cell
+        end
+    end
+    return (table.concat(lines, "\n") .. "\n"):gsub(" +\n", "\n") .. ""
+end
+
+--- Prints `data` as JSON or what `render` makes, and gives the exit status.
+---@param data any
+---@param render fun(): string
+---@return integer
+function Client:print(data, render)
+    io.write(self.options.json and json.encode(data) .. "\n" or render())
+    return self.is_partial and 1 or 0
+end
+
+return Client

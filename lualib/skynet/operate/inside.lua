@@ -1,0 +1,91 @@
+--- What runs inside a service for the inspector. Requests are observed only while somebody looks.
+local core = require "skynet.operate.core"
+local histogram = require "skynet.operate.histogram"
+local skynet = require "skynet"
+
+local inside = {}
+
+local MOST_COMMANDS, MEASURED_FOR = 200, 1500
+
+--- By command, while they are measured.
+---@type table<string, skynet.operate.Histogram>?
+local histograms
+local command_count, measure_timer = 0, nil
+
+---@type { prefix: string, command: string?, timer: integer }?
+local trap
+
+local Timing = {}
+
+function Timing:__close()
+    if not histograms then
+        return
+    end
+    local name = (histograms[self.command] or command_count < MOST_COMMANDS) and self.command
+        or "(others)"
+    if not histograms[name] then
+        histograms[name], command_count = {}, command_count + 1
+    end
+    histogram.add(histograms[name], skynet.hpc() - self.began)
+end
+
+---@async
+---@param dispatch function
+local function observer(dispatch, session, source, ...)
+    local first = ...
+    local is_name = type(first) == "string" and #first <= 64 or math.type(first) == "integer"
+    local command = is_name and tostring(first) or "(unnamed)"
+    if trap and (not trap.command or trap.command == command) then
+        core.begin_trace(("%s-%x"):format(trap.prefix, skynet.self()), command)
+        inside.arm_trace(nil)
+    end
+    local _ <close> = setmetatable({ command = command, began = skynet.hpc() }, Timing)
+    dispatch(session, source, ...)
+end
+
+local function update_observer()
+    core.observe((histograms or trap) and observer or nil)
+end
+
+--- What has been measured since the last call. It goes on for a while after each.
+---@return table<string, skynet.operate.Histogram>
+function inside.measure()
+    local measured = histograms or {}
+    histograms, command_count = {}, 0
+    skynet.cancel(measure_timer)
+    measure_timer = skynet.timeout(MEASURED_FOR, function()
+        histograms = nil
+        update_observer()
+    end)
+    update_observer()
+    return measured
+end
+
+---@param prefix string? nil disarms
+---@param command? string
+---@param seconds? number
+function inside.arm_trace(prefix, command, seconds)
+    skynet.cancel(trap and trap.timer)
+    trap = prefix
+            and {
+                prefix = prefix,
+                command = command,
+                timer = skynet.timeout(seconds * 100, inside.arm_trace),
+            }
+        or nil
+    update_observer()
+end
+
+---@param limit integer
+function inside.heap(limit)
+    return require "skynet.operate.heap"(limit)
+end
+
+---@async
+---@return string[]|{ refusal: string } notes
+function inside.reload(...)
+    local ok, result = pcall(require "skynet.operate.reload.apply", ...)
+    return ok and result or { refusal = tostring(result) }
+end
+
+return inside

@@ -1,0 +1,183 @@
+--- Compares two versions of a file, and says in plain data how to get a service from one to the
+--- other. The new file's top level is never run, so nothing that it does is done twice.
+local outline = require "skynet.operate.reload.outline"
+
+---@class skynet.reload.Plan
+---@field id integer no other plan on this node has the same
+---@field path string
+---@field old table<integer, skynet.reload.Old[]> the old functions, by their last line
+---@field new table<string, skynet.reload.New> by key
+---@field recipes table<string, { text: string?, func: string?, requires: boolean? }> by variable
+---@field locals_of_calls table<string, true> variables of which each call has its own
+---@field constants table<string, string> the new value's text, by variable
+---@field additions { func: string, base: string?, names: string[] }[]
+---@field notes string[]
+
+---@class skynet.reload.Old
+---@field key string
+---@field lines integer[]
+---@field parameters integer
+---@field uses table<string, string> variables' keys by name
+---@field holder string? the variable whose table has it as the field `field`
+---@field field string?
+
+---@class skynet.reload.New
+---@field opening string with `body`, a chunk that returns it with upvalues of its own
+---@field body string
+---@field line integer
+---@field uses table<string, string>
+---@field is_changed boolean
+
+---@param func skynet.reload.Function
+---@return table<string, string>
+local function keys_used_by(func)
+    local keys = {}
+    for name, variable in pairs(func.uses) do
+        keys[name] = variable.key
+    end
+    return keys
+end
+
+--- Lua puts a constant's value in the code, so there is no upvalue to take over.
+---@param func skynet.reload.Function
+---@return string opening on one line
+local function declarations_for(func)
+    local declarations = {}
+    for name, variable in pairs(func.uses) do
+        local value = variable.is_const and variable.value
+        declarations[#declarations + 1] = value
+                and value.kind == "constant"
+                and not value.text:find "\n"
+                and ("local %s <const> = %s;"):format(name, value.text)
+            or ("local %s;"):format(name)
+    end
+    table.sort(declarations)
+    return table.concat(declarations, " ") .. " return function"
+end
+
+---@param plan skynet.reload.Plan
+---@param before skynet.reload.Outline
+---@param after skynet.reload.Outline
+local function compare_functions(plan, before, after)
+    local earlier = {}
+    for _, func in ipairs(before.functions) do
+        -- Namesakes are told apart by their order, which means nothing once one has come or gone.
+        local is_sure = before.counts[func.family] == after.counts[func.family]
+            and (not func.owner or earlier[func.owner.key] ~= nil)
+        local home = func.home and func.home.base and #func.home.names == 1 and func.home or nil
+        earlier[func.key] = is_sure and func or nil
+        plan.old[func.lines[3]] = plan.old[func.lines[3]] or {}
+        table.insert(plan.old[func.lines[3]], {
+            key = is_sure and func.key or func.key .. " (old)",
+            lines = func.lines,
+            parameters = func.parameters,
+            uses = keys_used_by(func),
+            holder = home and home.base.key,
+            field = home and home.names[1],
+        })
+    end
+    for _, func in ipairs(after.functions) do
+        local old, opening = earlier[func.key], declarations_for(func)
+        plan.new[func.key] = {
+            opening = opening,
+            body = func.body,
+            line = func.lines[2],
+            uses = keys_used_by(func),
+            is_changed = not old
+                or old.body ~= func.body
+                or old.lines[2] ~= func.lines[2]
+                or declarations_for(old) ~= opening,
+        }
+        local home = func.home
+        if not before.counts[func.family] and home and home.kind == "name" and #home.names > 0 then
+            table.insert(
+                plan.additions,
+                { func = func.key, base = home.base and home.base.key, names = home.names }
+            )
+        end
+    end
+end
+
+--- A variable that holds state, and has left the file, may be what a new one is meant to be.
+---@param before skynet.reload.Outline
+---@param after skynet.reload.Outline
+---@return string?
+local function lost_state(before, after)
+    for key, variable in pairs(before.variables) do
+        local kind = variable.value and variable.value.kind
+        local is_fixed = not variable.is_assigned
+            and (kind == "constant" or kind == "require" or kind == "function")
+        if
+            variable.is_captured
+            and not variable.owner
+            and not is_fixed
+            and not after.variables[key]
+        then
+            return variable.name
+        end
+    end
+end
+
+---@param plan skynet.reload.Plan
+---@param before skynet.reload.Outline
+---@param after skynet.reload.Outline
+local function compare_variables(plan, before, after)
+    local lost = lost_state(before, after)
+    for key, variable in pairs(after.variables) do
+        local old, value = before.variables[key], variable.value or {}
+        local was_fixed = not old
+            or not old.is_assigned and old.value and old.value.kind == value.kind
+        local is_state = value.kind == "table" or variable.is_assigned
+        if not variable.is_captured and value.kind ~= "table" then
+            value = {}
+        elseif not old and is_state and lost and variable.is_captured and not variable.owner then
+            error(
+                (
+                    "'%s' is new and '%s' is gone, so its state would be lost; "
+ .. "keep the old name, or add and remove in two reloads"
+                ):format(variable.name, lost),
+                0
+            )
+        end
+        plan.locals_of_calls[key] = variable.owner and true or nil
+        if value.kind == "function" and was_fixed then
+            plan.recipes[key] = { func = value.func.key }
+        elseif value.text and (not old or was_fixed and value.kind ~= "table") then
+            plan.recipes[key] = { text = value.text, requires = value.kind == "require" }
+        end
+        local old_text = old and old.value and old.value.text
+        if value.text and old_text and value.text ~= old_text and not variable.owner then
+            if value.kind == "constant" and was_fixed and not variable.is_assigned then
+                plan.constants[key] = value.text
+            else
+                table.insert(plan.notes, ("'%s' keeps its present value"):format(variable.name))
+            end
+        end
+    end
+end
+
+local last_id = 0
+
+--- Raises with the reason when there can be no plan.
+---@param path string
+---@param old_text string
+---@param new_text string
+---@return skynet.reload.Plan
+return function(path, old_text, new_text)
+    local before, after = outline(old_text), outline(new_text)
+    last_id = last_id + 1
+    local plan = {
+        id = last_id,
+        path = path,
+        old = {},
+        new = {},
+        recipes = {},
+        locals_of_calls = {},
+        constants = {},
+        additions = {},
+        notes = {},
+    }
+    compare_functions(plan, before, after)
+    compare_variables(plan, before, after)
+    return plan
+end

@@ -1,0 +1,122 @@
+/* What each service has loaded: which version of each file, for reloading, and how much memory its
+ * copies take, for the advice to pool. */
+#include "node/log/log.h"
+#include "node/lua/code.h"
+#include "node/lua/code_cache.h"
+#include "node/lua/runtime.h"
+
+#include <pthread.h>
+
+enum {
+    NOTABLE_BYTES = 16 << 10,
+    WASTEFUL_BYTES = 256 << 20
+};
+
+struct file {
+    struct code *code;
+    bool is_mixed;
+};
+
+struct loaded {
+    struct file *files;
+    size_t count;
+    size_t copied_bytes;
+    _Atomic size_t *all_copied_bytes; /* of the services with its name; never freed */
+};
+
+static void forget(lua_State *L, void *state)
+{
+    const struct loaded *loaded = state;
+    for (size_t i = 0; i < loaded->count; i++)
+        code_release(loaded->files[i].code);
+    free(loaded->files);
+    if (loaded->all_copied_bytes)
+        *loaded->all_copied_bytes -= loaded->copied_bytes;
+}
+
+static const struct host_part part = {.size = sizeof(struct loaded), .close = forget};
+
+static struct file *find_file(const struct loaded *loaded, const struct code *code)
+{
+    for (size_t i = 0; i < loaded->count; i++) {
+        const struct code *held = loaded->files[i].code;
+        if (held->path_hash == code->path_hash && strcmp(held->path, code->path) == 0)
+            return &loaded->files[i];
+    }
+    return NULL;
+}
+
+static bool has_same_text(const struct code *a, const struct code *b)
+{
+    return a == b || (a->text.size == b->text.size &&
+                      memcmp(a->text.bytes, b->text.bytes, a->text.size) == 0);
+}
+
+void loaded_note(struct host *host, struct code *code, bool replaces)
+{
+    if (host->has_exited)
+        return;
+    struct loaded *loaded = host_part(host, &part);
+    struct file *file = find_file(loaded, code);
+    code->references++;
+    if (file) {
+        file->is_mixed = !replaces && (file->is_mixed || !has_same_text(file->code, code));
+        code_release(file->code);
+        file->code = code;
+        return;
+    }
+    loaded->files = must_realloc(loaded->files, (loaded->count + 1) * sizeof *loaded->files);
+    loaded->files[loaded->count++] = (struct file){code};
+}
+
+bool code_cache_loaded_file(const struct host *host, size_t index, struct loaded_file *file)
+{
+    const struct loaded *loaded = host_find_part(host, &part);
+    if (!loaded || index >= loaded->count)
+        return false;
+    const struct code *code = loaded->files[index].code;
+    *file = (struct loaded_file){code->path, code->text.bytes, code->text.size, code->version,
+                                 loaded->files[index].is_mixed};
+    return true;
+}
+
+void code_cache_adopt(struct host *host, const char *path, lua_Integer version)
+{
+    struct code *code = code_find(path);
+    if (code) {
+        loaded_note(host, code, code->version == version);
+        code_release(code);
+    }
+}
+
+static _Atomic size_t *total_for(const char *name)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static struct map totals_by_name;
+    pthread_mutex_lock(&lock);
+    void *total = map_get_text(&totals_by_name, name, strlen(name));
+    if (!total)
+        map_put_text(&totals_by_name, name, strlen(name),
+                     total = must_zalloc(sizeof(_Atomic size_t)));
+    pthread_mutex_unlock(&lock);
+    return total;
+}
+
+void loaded_count_copy(struct host *host, size_t bytes)
+{
+    static atomic_flag has_advised = ATOMIC_FLAG_INIT;
+    if (bytes < NOTABLE_BYTES || host->has_exited)
+        return;
+    struct loaded *loaded = host_part(host, &part);
+    const char *name = host->service->name;
+    if (!loaded->all_copied_bytes)
+        loaded->all_copied_bytes = total_for(name);
+    loaded->copied_bytes += bytes;
+    size_t all_bytes = *loaded->all_copied_bytes += bytes;
+    if (all_bytes - loaded->copied_bytes > WASTEFUL_BYTES &&
+        !atomic_flag_test_and_set(&has_advised))
+        log_warning(NULL,
+                    "the instances of '%s' hold over 256 MB of duplicate code; pooled = \"%s\" in "
+                    "the config would save it",
+                    name, name);
+}

@@ -1,0 +1,188 @@
+local skynet = require "skynet"
+local test = require "skynet.test"
+local operator = require "operator"
+
+local AGENT = [[
+local skynet = require "skynet"
+local rules = require "rules"
+local STEP <const> = 1
+local LABEL = "old"
+local count = 0
+local commands = {}
+
+local function describe()
+    return LABEL .. count
+end
+
+function commands.add()
+    count = count + STEP
+    return describe(), rules.price()
+end
+
+local function greeter(name)
+    return function() return "hello " .. name end
+end
+commands.ann, commands.bob = greeter "ann", greeter "bob"
+
+skynet.start(function()
+    _G.starts = (_G.starts or 0) + 1
+    skynet.dispatch("lua", function(_, _, name)
+        skynet.retpack(commands[name]())
+    end)
+end)
+]]
+
+local RULES = [[
+local M = {}
+function M.price() return 10 end
+return M
+]]
+
+local function edit(text, ...)
+    for i = 1, select("#", ...), 2 do
+        local old, new = select(i, ...)
+        local first, last = text:find(old, 1, true)
+        text = text:sub(1, first - 1) .. new .. text:sub(last + 1)
+    end
+    return text
+end
+
+-- Gives a node, a function that rewrites a file, and one that calls the first agent.
+local function start(pooled)
+    local folder = test.folder()
+    local function write(name, text)
+        test.write(("%s/%s.lua"):format(folder, name), text)
+    end
+    write("agent", AGENT)
+    write("rules", RULES)
+    local config = { luaservice = folder .. "/?.lua", lua_path = folder .. "/?.lua", pooled = pooled }
+    local node = test.node { config = config }
+    local agent = node:run(function()
+        skynet.newservice "agent"
+        return skynet.newservice "agent"
+    end)
+    return node, write, function(name, target)
+        return node:run(function() return skynet.call(target or agent, "lua", name) end)
+    end, config
+end
+
+for kind, pooled in pairs { ["on its own"] = false, pooled = "agent" } do
+    test.case("a service " .. kind .. " keeps its state and gets every new function", function()
+        local node, write, call = start(pooled or nil)
+        test.eq({ call "add" }, { "old1", 10 })
+        local second = edit(AGENT, "= 1", "= 10", '"old"', '"new"', '"hello "', '"bye "',
+            "local commands = {}", 'local commands = {}\nlocal seen = {}\nlocal url = require "http.url"',
+            "skynet.start", "local function twice(n) return 2 * n end\n"
+                .. "function commands.added() seen[#seen + 1] = 1; return twice(#seen), count, starts, type(url) end\n"
+                .. "function commands.fail()\nerror 'here' end\nskynet.start",
+            "commands[name]()", 'name == "ping" and "pong" or table.pack(commands[name]())')
+        write("agent", second)
+        test.eq(operator.run(node, "reload", "agent", "--dry-run"), "2/2 can be updated\n")
+        test.eq({ call "add" }, { "old2", 10 })
+        test.eq(operator.run(node, "reload", "agent"), "2/2 updated\n")
+        test.eq({ call "add", call "ping", call "ann", call "bob" },
+            { { "new12", 10, n = 2 }, "pong", { "bye ann", n = 1 }, { "bye bob", n = 1 } })
+        test.eq(call "added", { 2, 12, 1, "table", n = 4 })
+        test.raises("agent.lua:27: here", call, "fail")
+
+        write("agent", edit(second, "2 * n", "3 * n"))
+        local newcomer = node:run(function() return skynet.newservice "agent" end)
+        test.eq(call("added", newcomer)[1], 2)
+        test.eq(operator.run(node, "reload", "agent"), "3/3 updated\n")
+        test.eq({ call "added"[1], call("added", newcomer)[1] }, { 6, 6 })
+    end)
+
+    test.case("a module " .. kind .. " is reloaded in the services that use it", function()
+        local node, write, call = start(pooled or nil)
+        write("rules", "\239\187\191"
+            .. edit(RULES, "return 10 end", "return M.base() + 1 end\r\nfunction M.base() return 20 end"))
+        test.eq(operator.run(node, "reload", "rules"), "2/2 updated\n")
+        test.eq({ call "add" }, { "old1", 21 })
+    end)
+end
+
+test.case("what cannot be matched changes nothing, and says why", function()
+    local node, write, call = start()
+    local changed = edit(AGENT, '"old"', '"new"')
+    for expected, text in pairs {
+        ["agent.lua:4: "] = edit(changed, '"new"', '"new'),
+        ["commands.add needs the variable 'born'"] = edit(changed, "local commands = {}",
+            "local commands, born = {}, os.time()", "count + STEP", "born"),
+        ["'total' is new and 'count' is gone"] = changed:gsub("count", "total"),
+    } do
+        write("agent", text)
+        local output, status = operator.try(node, "reload", "agent")
+        test.contains(output, expected)
+        test.contains(output, "nothing was changed")
+        test.eq(status, 1)
+    end
+    test.eq(call "add", "old1")
+    test.eq(call("add", node:run(function() return skynet.newservice "agent" end)), "old1")
+    test.match(operator.try(node, "reload", "absent"), "no running service has loaded absent")
+end)
+
+test.case("a reload of 200 instances on two nodes fails no request", function()
+    local _, write, _, config = start()
+    local a, b = operator.await(test.mesh(2, { config = function(number)
+        return { luaservice = config.luaservice, lua_path = config.lua_path, pooled = number == 2 and "agent" or nil }
+    end }))
+    for _, node in ipairs { a, b } do
+        node:run(function()
+            _G.labels = {}
+            for i = 1, 100 do
+                local agent = skynet.newservice "agent"
+                skynet.fork(function()
+                    for expected = 1, math.huge do
+                        local label, count = skynet.call(agent, "lua", "add"):match "(%a+)(%d+)"
+                        test.eq(tonumber(count), expected)
+                        _G.labels[i] = label
+                        skynet.sleep(2)
+                    end
+                end)
+            end
+        end)
+    end
+    write("agent", edit(AGENT, "LABEL .. count", '"new" .. count'))
+    test.eq(operator.run(a, "reload", "agent"), "200/200 updated\n")
+    for _, node in ipairs { a, b } do
+        test.eventually(function()
+            return node:run(function() return table.concat(_G.labels) end) == ("new"):rep(100)
+        end)
+    end
+end)
+
+test.case("old code is freed", function()
+    local node, write, call = start()
+    local handle = math.tointeger(operator.json(node, "services", "agent")[1].handle)
+    local function round(number)
+        write("rules", edit(RULES, "10", ("#'%s'"):format(("x"):rep(300000 + number))))
+        operator.run(node, "reload", "rules")
+        test.eq(select(2, call "add"), 300000 + number)
+        node:run(function() skynet.call(".launcher", "lua", "GC") end)
+        return node:run(function()
+            return skynet.call(handle, "debug", "MEM") * 1024
+        end)
+    end
+    local first = round(1)
+    round(2)
+    round(3)
+    test.ok(round(4) < first + 100000)
+end)
+
+test.case("the outline of each built-in file agrees with Lua's own compiler", function()
+    local outline, checked = require "skynet.operate.reload.outline", 0
+    for path, text in pairs(require("skynet.toolkit.system").built_in_files "lualib/skynet/") do
+        for _, func in ipairs(path:find "%.lua$" and outline(text).functions or {}) do
+            local names = {}
+            for name in pairs(func.uses) do
+                names[#names + 1] = "local " .. name .. ";"
+            end
+            local f = assert(load(table.concat(names) .. " return function" .. func.body))()
+            local info = debug.getinfo(f, "uS")
+            test.eq({ info.nups, info.nparams, info.lastlinedefined - info.linedefined },
+                { #names, func.parameters, func.lines[3] - func.lines[2] }, path .. " " .. func.key)
+            checked = checked + 1
+        end
+    end
+    test.ok(checked > 500)
+end)
