@@ -39,9 +39,10 @@ static void follow_seat(struct mesh *mesh, uint32_t id, bool is_member)
 static bool is_spared(struct mesh *mesh, uint32_t id)
 {
     const struct directory *directory = &mesh->directory;
+    uint64_t now_ns = mesh->host.now_ns(&mesh->host);
+    bool was_cut_off = now_ns >= directory->lease_until_ns || now_ns < mesh->grace_until_ns;
     struct link_stats stats;
-    return mesh->router && directory->has_joined && !directory->is_leaving &&
-           (!directory->is_member || mesh->host.now_ns(&mesh->host) < mesh->grace_until_ns) &&
+    return mesh->router && directory->has_joined && !directory->is_leaving && was_cut_off &&
            !state_member(directory->state, id) && router_read_stats(mesh->router, id, &stats) &&
            stats.state == LINK_UP;
 }
@@ -60,6 +61,8 @@ static uint32_t node_of(const struct entry *entry)
 static void end_grace(struct reminder *reminder)
 {
     struct mesh *mesh = CONTAINER_OF(reminder, struct mesh, grace_reminder);
+    if (!mesh->directory.is_member)
+        return;
     for (struct list *link; (link = list_shift(&mesh->spared));) {
         struct record *record = CONTAINER_OF(link, struct record, link);
         const struct entry *entry = &record->entry;
@@ -99,10 +102,12 @@ static void entry_changed(void *context, const struct entry *entry, bool is_gone
     bool spares = is_gone && is_spared(mesh, id);
     /* The first node of a new mesh hears here of the members that its join removed. */
     bool is_past = is_gone && entry->revision < directory->state->origin && directory->is_member;
-    if (spares)
+    if (spares) {
         list_append(&mesh->spared, &record_new(entry, false)->link);
-    else if (is_member_entry(entry) && directory->has_joined && !is_past)
+        reminder_set(&mesh->host, &mesh->grace_reminder, mesh->host.now_ns(&mesh->host) + GRACE_NS);
+    } else if (is_member_entry(entry) && directory->has_joined && !is_past) {
         follow_seat(mesh, id, !is_gone && state_member(directory->state, id));
+    }
     mesh->events->entry_changed(mesh, entry, is_gone, is_reclaimed || spares);
 }
 

@@ -38,7 +38,8 @@ struct join {
     uint32_t id;
     uint64_t incarnation;
     char address[DIRECTORY_ADDRESS_MAX + 1];
-    uint32_t handle_counter; /* where its handles go on, if the directory knows no better */
+    uint32_t handle_counter; /* where its handles go on, if it rejoins or the id is new */
+    bool is_rejoin;
     bool durable;
     uint64_t replaces; /* an incarnation that is known to have ended, or 0 */
     /* Every node that had joined by this revision is known to have ended; or 0. */

@@ -202,7 +202,8 @@ bool join_advance(struct directory *directory)
         return false;
     }
 
-    if (directory->has_joined)
+    join->is_rejoin = directory->has_joined;
+    if (join->is_rejoin)
         join->handle_counter = directory->host->handle_counter(directory->host);
     struct buffer body = {0};
     join_write(join, &body);

@@ -206,6 +206,7 @@ void join_write(const struct join *join, struct buffer *out)
     writer_uint64(out, join->incarnation);
     writer_text(out, join->address);
     writer_uint64(out, join->handle_counter);
+    writer_boolean(out, join->is_rejoin);
     writer_boolean(out, join->durable);
     writer_uint64(out, join->replaces);
     writer_uint64(out, join->all_ended_at);
@@ -215,8 +216,9 @@ static bool join_read(struct reader *in, struct join *join)
 {
     return reader_uint32(in, &join->id) && join->id <= JOIN_ANY_ID &&
            reader_uint64(in, &join->incarnation) && read_address(in, join->address) &&
-           reader_uint32(in, &join->handle_counter) && read_boolean(in, &join->durable) &&
-           reader_uint64(in, &join->replaces) && reader_uint64(in, &join->all_ended_at);
+           reader_uint32(in, &join->handle_counter) && read_boolean(in, &join->is_rejoin) &&
+           read_boolean(in, &join->durable) && reader_uint64(in, &join->replaces) &&
+           reader_uint64(in, &join->all_ended_at);
 }
 
 static int apply_join(struct step *step, uint64_t lease, const struct join *join)
@@ -235,7 +237,7 @@ static int apply_join(struct step *step, uint64_t lease, const struct join *join
         return -1;
 
     struct seat *seat = state->seats[id];
-    bool follows_another = seat && seat->incarnation != join->incarnation;
+    bool follows_another = seat && !join->is_rejoin;
     if (!seat)
         seat = state->seats[id] = must_zalloc(sizeof *seat);
     seat->handle_base = follows_another ? seat->handle_mark : join->handle_counter;
