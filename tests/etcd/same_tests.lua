@@ -11,7 +11,7 @@ test.case("the directory's tests pass on etcd", { timeout = 900 }, function()
         cwd = test.root, test.executable, "test", "--jobs", 2, "--config",
         ("if test_mesh then directory = %q .. test_mesh end"):format(cluster.url .. "/"),
     }
-    for folder in (os.getenv "ETCD_TESTS" or FOLDERS):gmatch "%S+" do
+    for folder in (os.getenv "TESTS_ON_ETCD" or FOLDERS):gmatch "%S+" do
         table.insert(command, folder)
     end
     local output, status = test.execute(command)

@@ -172,9 +172,9 @@ test.case("a node that loses its lease joins again, with its names", function()
 end)
 
 test.case("values above the request limit go through, and their history is compacted", function()
-    local cluster = etcd.start(1, { flags = { "--quota-backend-bytes", 48 << 20 } })
+    local cluster = etcd.start(1, { flags = { "--quota-backend-bytes", 80 << 20 } })
     local a, b = test.mesh(2, { config = cluster:config(), late = function(id) return id == 2 end })
-    local rounds, size = tonumber(os.getenv "ETCD_WRITES") or 8, 1700000
+    local rounds, size = tonumber(os.getenv "LARGE_WRITES") or 8, 1700000
     a:run(function()
         for round = 1, rounds do
             datacenter.set("big", test.bytes(size + round))

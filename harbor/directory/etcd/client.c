@@ -29,6 +29,7 @@ static const struct known_error {
     {"requested lease not found", VERDICT_ANSWER, ETCD_NO_LEASE},
     {"lease already exists", VERDICT_ANSWER, ETCD_LEASE_EXISTS},
     {"required revision", VERDICT_ANSWER, ETCD_NO_REVISION},
+    {"vs. 4194304", VERDICT_ANSWER, ETCD_REPLY_TOO_LARGE},
     {"authentication is not enabled", VERDICT_ANSWER, ETCD_OK},
     {"invalid auth token", VERDICT_LOG_IN},
     {"user name is empty", VERDICT_LOG_IN},

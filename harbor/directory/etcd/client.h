@@ -15,8 +15,9 @@ enum etcd_outcome {
     ETCD_OK,
     ETCD_NO_LEASE,
     ETCD_LEASE_EXISTS,
-    ETCD_NO_REVISION, /* compacted, or ahead of etcd's own */
-    ETCD_FORBIDDEN,   /* only for a call that `is_optional` */
+    ETCD_NO_REVISION,     /* compacted, or ahead of etcd's own */
+    ETCD_REPLY_TOO_LARGE, /* some gateways pass on 4 MiB at most */
+    ETCD_FORBIDDEN,       /* only for a call that `is_optional` */
 };
 
 struct etcd_call;

@@ -4,8 +4,9 @@
 
 #include <time.h>
 
+/* Most pieces are small. The lesser limit keeps a page of full ones within any gateway's bounds. */
 #define PIECES_PER_PAGE 64
-#define PARTS_PER_PAGE 4
+#define FULL_PIECES_PER_PAGE 12
 
 enum {
     READ_MANIFEST,
@@ -31,12 +32,15 @@ static void read_page(struct etcd_store *store, const char *folder, const json_t
     etcd_call(&store->client, &store->load.call, "kv/range", range, answered);
 }
 
-/* NULL when the page is the final one. */
-static const json_t *pair_to_follow(const json_t *page)
+static bool has_more(const json_t *page)
 {
-    const json_t *pairs = json_object_get(page, "kvs");
-    bool has_more = json_is_true(json_object_get(page, "more"));
-    return has_more ? json_array_get(pairs, json_array_size(pairs) - 1) : NULL;
+    return json_is_true(json_object_get(page, "more"));
+}
+
+/* NULL when there are none. */
+static const json_t *last_of(const json_t *pairs)
+{
+    return json_array_get(pairs, json_array_size(pairs) - 1);
 }
 
 static int by_revision(const void *a, const void *b)
@@ -68,16 +72,17 @@ static void apply_pieces(struct etcd_store *store)
 static void on_log_page(struct etcd_call *call, enum etcd_outcome outcome, const json_t *page)
 {
     struct etcd_store *store = store_of(call);
-    if (outcome != ETCD_OK) {
+    json_t *pieces = store->load.pieces;
+    if (outcome == ETCD_NO_REVISION) {
         load_start(store);
         return;
     }
-    json_array_extend(store->load.pieces, json_object_get(page, "kvs"));
-    const json_t *last = pair_to_follow(page);
-    if (last)
-        read_page(store, KEY(store, KEY_LOG), last, PIECES_PER_PAGE, on_log_page);
-    else
+    json_array_extend(pieces, json_object_get(page, "kvs"));
+    if (outcome == ETCD_OK && !has_more(page))
         apply_pieces(store);
+    else
+        read_page(store, KEY(store, KEY_LOG), last_of(pieces),
+                  outcome == ETCD_OK ? PIECES_PER_PAGE : FULL_PIECES_PER_PAGE, on_log_page);
 }
 
 static void read_log(struct etcd_store *store)
@@ -115,11 +120,11 @@ static void on_snapshot_page(struct etcd_call *call, enum etcd_outcome outcome, 
         load_start(store);
         return;
     }
-    const json_t *parts = json_object_get(page, "kvs"), *last = pair_to_follow(page);
+    const json_t *parts = json_object_get(page, "kvs");
     for (size_t i = 0; i < json_array_size(parts); i++)
         etcd_bytes(json_array_get(parts, i), "value", &store->load.snapshot);
-    if (last)
-        read_snapshot(store, last);
+    if (has_more(page))
+        read_snapshot(store, last_of(parts));
     else
         restore(store);
 }
@@ -127,7 +132,7 @@ static void on_snapshot_page(struct etcd_call *call, enum etcd_outcome outcome, 
 static void read_snapshot(struct etcd_store *store, const json_t *last)
 {
     read_page(store, KEY(store, KEY_SNAPSHOT KEY_HEX "/", store->load.manifest.epoch), last,
-              PARTS_PER_PAGE, on_snapshot_page);
+              FULL_PIECES_PER_PAGE, on_snapshot_page);
 }
 
 static void on_created(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply)
