@@ -158,13 +158,24 @@ end
 ---@type { time: number, messages: integer, cpu: number, bytes: integer }[]
 local history = {}
 
+--- Each link's messages both ways at the history's last step, and their rate up to there.
+---@type table<string, { messages: integer, rate: number? }>
+local traffic = {}
+
 local function remember(summary)
     local last, now = history[#history], skynet.time()
     if last and now - last.time < HISTORY_STEP / 100 then
         return
     end
-    local bytes = 0
+    local bytes, earlier = 0, traffic
+    traffic = {}
     for _, link in ipairs(summary.links) do
+        local messages = (link.messages_sent or 0) + (link.messages_received or 0)
+        local before = earlier[link.peer]
+        traffic[link.peer] = {
+            messages = messages,
+            rate = before and math.max(messages - before.messages, 0) / (now - last.time),
+        }
         bytes = bytes + (link.bytes_sent or 0)
     end
     history[#history + 1] =
@@ -192,6 +203,9 @@ function figures.summary(with_history)
         or summary.ready and "ready"
         or "not ready"
     remember(summary)
+    for _, link in ipairs(summary.links) do
+        link.message_rate = traffic[link.peer] and traffic[link.peer].rate
+    end
     summary.history = with_history and history or nil
     return summary
 end

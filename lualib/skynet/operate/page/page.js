@@ -29,24 +29,13 @@ const bytes = (value) => scaled(value, 1024, [" B", " KiB", " MiB", " GiB"]);
 const duration = (seconds) => scaled(seconds * 1e6, 1000, [" µs", " ms", " s"]);
 const percent = (share) => (share * 100).toFixed(share < 0.1 ? 1 : 0) + "%";
 
-// The last two different readings of each link's counter.
-const readings = new Map();
-
-function traffic(key, total, time) {
-  let [before, last] = readings.get(key) ?? [];
-  if (!last || time > last.time) [before, last] = [last, { total, time }];
-  readings.set(key, [before, last]);
-  return before ? Math.max(0, last.total - before.total) / (last.time - before.time) : null;
-}
-
 function linksBetween(nodes) {
   const links = new Map();
   for (const { node, result } of nodes) {
     for (const link of result?.links ?? []) {
       const key = JSON.stringify([node, link.peer].sort());
       if (link.state === "idle" || (links.has(key) && link.state === "up")) continue;
-      const rate = traffic(key, (link.messages_sent ?? 0) + (link.messages_received ?? 0), result.uptime);
-      links.set(key, { ...link, from: node, rate });
+      links.set(key, { ...link, from: node });
     }
   }
   return [...links.values()];
@@ -64,9 +53,9 @@ function drawMap(nodes, links) {
   map.replaceChildren();
   for (const link of links) {
     const [[x1, y1], [x2, y2]] = [places.get(link.from), places.get(link.peer)];
-    const width = isRoomy ? 1 + Math.log10(1 + (link.rate ?? 0)) : 0.3;
+    const width = isRoomy ? 1 + Math.log10(1 + (link.message_rate ?? 0)) : 0.3;
     add(map, "line", { x1, y1, x2, y2, class: link.state === "up" ? "" : "down", "stroke-width": width });
-    const rate = link.rate === null ? "" : `${count(link.rate)} msg/s, `;
+    const rate = "message_rate" in link ? `${count(link.message_rate)} msg/s, ` : "";
     const label = link.state === "up" ? rate + duration(link.round_trip ?? 0) : link.state;
     if (isRoomy) add(map, "text", { x: (x1 + x2) / 2, y: (y1 + y2) / 2 + 4, class: "faint" }, label);
   }
