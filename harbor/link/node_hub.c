@@ -10,7 +10,6 @@
 #include <pthread.h>
 #include <sodium.h>
 
-#define SECRET_CACHE_NS (100 * NS_PER_MS)
 #define FLUSH_POLL_MS 2
 
 static int check_timeout(const char *value, struct error *err)
@@ -45,7 +44,6 @@ static struct {
     uv_timer_t timer;
     struct link_secrets secrets;
     char *secret_path;
-    uint64_t secrets_read_ns;
 } node = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static uint64_t now_ns(struct link_host *host)
@@ -112,13 +110,9 @@ static void random_bytes(struct link_host *host, void *bytes, size_t size)
 /* The file is read again for new connections, so that a secret is rotated by editing it. */
 static const struct link_secrets *secrets(struct link_host *host)
 {
-    uint64_t now = clock_now_ns();
-    if (node.secret_path && now - node.secrets_read_ns >= SECRET_CACHE_NS) {
-        struct error err;
-        node.secrets_read_ns = now;
-        if (secret_read_file(node.secret_path, &node.secrets, &err) != 0)
-            log_warning(NULL, "%s; the earlier secret stays in use", err.text);
-    }
+    struct error err;
+    if (node.secret_path && secret_read_file(node.secret_path, &node.secrets, &err) != 0)
+        log_warning(NULL, "%s; the earlier secret stays in use", err.text);
     return &node.secrets;
 }
 
@@ -150,7 +144,6 @@ static void make_hub(struct error *err)
     }
     if (secret_load(&node.secrets, &node.secret_path, err) != 0)
         return;
-    node.secrets_read_ns = clock_now_ns();
     node.tick_job.run = on_tick_job;
     node.host = (struct link_host){
         .incarnation = node_incarnation(),

@@ -152,8 +152,6 @@ drill.both("the secret is replaced while messages flow", function(kind)
     local finish = start_traffic(net)
     for _, keys in ipairs { old .. "\n" .. new, new .. "\n" .. old, new } do
         assert(os.rename(test.write("secret.new", keys .. "\n"), file))
-        -- The file is read for new connections, but not more than ten times a second.
-        skynet.sleep(12)
         net:all "reset"
         await_traffic(net, 100000)
     end
