@@ -31,12 +31,14 @@ function bench.options(config)
     return { config = config }
 end
 
--- `measure` runs in the case's own node, and returns the figure.
+-- `measure` runs in the case's own node, and returns the figures.
 function bench.case(name, unit, measure)
     test.case(name, { real_time = true, timeout = 60 + 2 * bench.seconds }, function()
-        local figure = measure()
-        local text = figure < 100 and ("%.1f"):format(figure) or ("%.0f"):format(figure)
-        test.note(("%-20s %12s %s"):format(name, text, unit))
+        local texts = {}
+        for i, figure in ipairs { measure() } do
+            texts[i] = (figure < 1 and "%.2f" or figure < 100 and "%.1f" or "%.0f"):format(figure)
+        end
+        test.note(("%-24s %12s %s"):format(name, table.concat(texts, ", "), unit))
     end)
 end
 
