@@ -112,7 +112,7 @@ void loaded_count_copy(struct host *host, size_t bytes)
     if (!loaded->all_copied_bytes)
         loaded->all_copied_bytes = total_for(name);
     loaded->copied_bytes += bytes;
-    size_t all_bytes = *loaded->all_copied_bytes += bytes;
+    size_t all_bytes = atomic_fetch_add(loaded->all_copied_bytes, bytes) + bytes;
     if (all_bytes - loaded->copied_bytes > WASTEFUL_BYTES &&
         !atomic_flag_test_and_set(&has_advised))
         log_warning(NULL,

@@ -35,8 +35,10 @@ test.case("strings of any size, nils and many arguments arrive as sent", functio
 end)
 
 test.case("holes keep a table's length, and any value can be a key", function()
-    test.eq(#round_trip { 1, nil, 3 }, 3)
-    test.eq(#round_trip(table.pack(nil, nil, 3)), 3)
+    -- Which border counts as the length differs between versions of Lua.
+    for _, holed in ipairs { { 1, nil, 3 }, table.pack(nil, nil, 3) } do
+        test.eq(#round_trip(holed), #holed)
+    end
     local value = { 1, nil, 3, [0] = 0, [1 << 40] = "far", [2.5] = 1, [false] = true, [""] = {} }
     test.eq(round_trip(value), value)
     test.eq({ next(round_trip { [{ 1 }] = 2 }) }, { { 1 }, 2 })

@@ -34,7 +34,7 @@ test.case("a shared table reads like a plain one, cold and hot", function()
             by_next[key] = sharedata.copy(value)
         end
         test.eq({ by_pairs, by_next }, { MIXED, MIXED })
-        test.eq({ #mixed, rawlen(mixed), #mixed[true], next(mixed[true]) }, { 3, 3, 0 })
+        test.eq({ #mixed, rawlen(mixed), #mixed[true], next(mixed[true]) }, { #MIXED, #MIXED, 0 })
         test.eq({ mixed[1.0], rawget(mixed, "name"), mixed.absent, mixed[print] }, { 10, "n" })
         test.eq({ mixed[0 / 0], mixed[nil], mixed.__index, getmetatable(mixed) }, {})
         test.ok(mixed[3] == mixed[3] and type(mixed) == "table")
@@ -61,7 +61,6 @@ test.case("in a message it becomes the receiver's own table", function()
 end)
 
 test.case("cjson encodes the contents", function()
-    package.cpath = package.cpath .. ";/usr/lib/x86_64-linux-gnu/lua/5.4/?.so"
     local found, cjson = pcall(require, "cjson")
     if not found then
         test.skip "lua-cjson is not installed for this Lua"

@@ -15,7 +15,9 @@ function operator.run(...)
 end
 
 function operator.json(node, command, ...)
-    return require("cjson").decode((operator.run(node, command, "--json", ...)))
+    local found, cjson = pcall(require, "cjson")
+    if not found then test.skip "lua-cjson is not installed for this Lua" end
+    return cjson.decode((operator.run(node, command, "--json", ...)))
 end
 
 -- Waits until each node can be asked from the first.
