@@ -7,7 +7,7 @@
 #include "node/base/list.h"
 
 /* The most that one write may have. Each node's loop is busy for as long as it takes them in. */
-#define DATACENTER_VALUES_MAX (1 << 21)
+#define DATACENTER_VALUES_MAX (1 << 20)
 #define DATACENTER_WRITE_MAX ((size_t)64 << 20)
 
 /* Whether the local copy is known to be up to date. */

@@ -81,41 +81,52 @@ bool tree_read(struct reader *in, unsigned depth, struct tree **tree)
     return true;
 }
 
-static const struct tree *item_at(const struct tree *table, uint32_t index)
+/* The values in order if the keys are 1 to n, and otherwise NULL. The caller frees the array. */
+static const struct tree **sequence_of(const struct tree *table)
 {
-    char bytes[WRITER_HEADER_MAX];
-    struct buffer key = {bytes, 0, sizeof bytes};
-    writer_uint64(&key, index);
-    return map_get_text(&table->children, key.bytes, key.size);
+    uint32_t count = table->children.count, index;
+    const struct tree **items = NULL;
+    MAP_EACH (child, &table->children) {
+        struct reader key = reader_of(child->key->bytes, child->key->size);
+        if (!reader_uint32(&key, &index) || index == 0 || index > count ||
+            (items && items[index - 1])) {
+            free((void *)items);
+            return NULL;
+        }
+        if (!items)
+            items = must_zalloc(count * sizeof(const struct tree *));
+        items[index - 1] = child->value;
+    }
+    return items;
 }
 
-static bool is_sequence(const struct tree *table)
+static void write_table(const struct tree *table, struct buffer *out)
 {
-    for (uint32_t i = table->children.count; i > 0; i--)
-        if (!item_at(table, i))
-            return false;
-    return true;
+    const struct tree **items = sequence_of(table);
+    if (items) {
+        writer_array(out, table->children.count);
+        for (uint32_t i = 0; i < table->children.count; i++)
+            tree_write(items[i], out);
+        free((void *)items);
+        return;
+    }
+    writer_map(out, table->children.count);
+    MAP_EACH (child, &table->children) {
+        struct slice stored = {child->key->bytes, child->key->size}, key;
+        path_shift(&stored, &key);
+        buffer_append(out, key.bytes, key.size);
+        tree_write(child->value, out);
+    }
 }
 
 void tree_write(const struct tree *tree, struct buffer *out)
 {
-    if (!tree) {
+    if (!tree)
         writer_nil(out);
-    } else if (!tree_is_table(tree)) {
+    else if (tree_is_table(tree))
+        write_table(tree, out);
+    else
         buffer_append(out, scalar_of(tree).bytes, tree->size);
-    } else if (is_sequence(tree)) {
-        writer_array(out, tree->children.count);
-        for (uint32_t i = 0; i < tree->children.count; i++)
-            tree_write(item_at(tree, i + 1), out);
-    } else {
-        writer_map(out, tree->children.count);
-        MAP_EACH (child, &tree->children) {
-            struct slice stored = {child->key->bytes, child->key->size}, key;
-            path_shift(&stored, &key);
-            buffer_append(out, key.bytes, key.size);
-            tree_write(child->value, out);
-        }
-    }
 }
 
 static bool is_float_of(const struct item *number, const struct item *integer)

@@ -90,11 +90,11 @@ test.case("a bad write raises, and changes nothing", function()
     test.raises("field cb is a function", set, "a", { cb = print })
     test.raises("more than 200 levels", set, "a", "deep", nested(199))
     test.raises("at most 67108864 bytes", set, "a", ("x"):rep(64 << 20))
-    local row, rows = { ("\1"):rep(2048):byte(1, -1) }, {}
+    local row, rows = { ("\1"):rep(1024):byte(1, -1) }, {}
     for i = 1, 1024 do
         rows[i] = row
     end
-    test.raises("at most 2097152 values", set, "a", rows)
+    test.raises("at most 1048576 values", set, "a", rows)
     test.eq(get "a", { n = 1 })
     set("a", "deep", nested(198))
     test.eq(get("a").deep, nested(198))
