@@ -13,14 +13,14 @@ struct buffer {
 void buffer_grow(struct buffer *buffer, size_t room);
 
 /* Makes room for `room` more bytes and returns where they go. The caller adds to `size`. */
-static inline char *buffer_reserve(struct buffer *buffer, size_t room)
+static ALWAYS_INLINE char *buffer_reserve(struct buffer *buffer, size_t room)
 {
     if (UNLIKELY(!buffer->bytes || room > buffer->capacity - buffer->size))
         buffer_grow(buffer, room);
     return buffer->bytes + buffer->size;
 }
 
-static inline void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
+static ALWAYS_INLINE void buffer_append(struct buffer *buffer, const void *bytes, size_t size)
 {
     if (size == 0)
         return;

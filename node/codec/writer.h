@@ -14,7 +14,7 @@
 /* The most that any of these appends, apart from the bytes of a string or extension. */
 #define WRITER_HEADER_MAX 9
 
-#define msgpack_pack_inline_func(name) static inline int writer##name
+#define msgpack_pack_inline_func(name) static ALWAYS_INLINE int writer##name
 #define msgpack_pack_inline_func_cint(name) static inline int writer##name
 #define msgpack_pack_inline_func_fixint(name) static inline int writer_fix##name
 #define msgpack_pack_user struct buffer *

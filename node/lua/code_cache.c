@@ -91,15 +91,23 @@ static int append_to(lua_State *L, const void *bytes, size_t size, void *buffer)
     return 0;
 }
 
-/* Leaves the error on the stack when it fails. */
+/* In a state of its own, so that the compiler's garbage is gone at once and counts against no
+ * service. Pushes the error on `L` when it fails, unless that is NULL. */
 static int compile_into(lua_State *L, const char *text, size_t size, const char *name,
                         struct buffer *bytecode)
 {
-    int status = luaL_loadbufferx(L, text, size, name, NULL);
-    if (status == LUA_OK) {
-        lua_dump(L, append_to, bytecode, 0);
-        lua_pop(L, 1);
-    }
+    lua_State *scratch = luaL_newstate();
+    if (!scratch)
+        out_of_memory(size);
+    char mistake[1024];
+    int status = luaL_loadbufferx(scratch, text, size, name, NULL);
+    if (status == LUA_OK)
+        lua_dump(scratch, append_to, bytecode, 0);
+    else
+        snprintf(mistake, sizeof mistake, "%s", lua_tostring(scratch, -1));
+    lua_close(scratch);
+    if (status != LUA_OK && L)
+        lua_pushstring(L, mistake);
     return status;
 }
 
@@ -119,7 +127,6 @@ static bool is_builtin(const char *path)
     return strncmp(path, CODE_BUILTIN_PREFIX, strlen(CODE_BUILTIN_PREFIX)) == 0;
 }
 
-/* Does not raise. */
 static int compile(lua_State *L, const char *text, size_t size, const char *path,
                    struct code **result)
 {
@@ -142,8 +149,7 @@ static int compile(lua_State *L, const char *text, size_t size, const char *path
         buffer_append(&wrapped, text, size);
         buffer_append(&wrapped, MAKER_CLOSING, strlen(MAKER_CLOSING));
         /* A file at the very limit of nesting fails here, and is then loaded for each service. */
-        if (compile_into(L, wrapped.bytes, wrapped.size, name, &code->maker) != LUA_OK)
-            lua_pop(L, 1);
+        compile_into(NULL, wrapped.bytes, wrapped.size, name, &code->maker);
         buffer_free(&wrapped);
     }
     free(name);

@@ -202,23 +202,11 @@ void pool_admit(struct pool *pool, struct host *host)
     host->vm = pool->vm;
 }
 
-/* Replaces the table on top with a copy. */
-static void copy_table(lua_State *L, int items, int fields)
-{
-    lua_createtable(L, items, fields);
-    for (lua_pushnil(L); lua_next(L, -3);) {
-        lua_pushvalue(L, -2);
-        lua_insert(L, -2);
-        lua_rawset(L, -4);
-    }
-    lua_replace(L, -2);
-}
-
 /* Gives the table at `index` its own copy of a field, and pushes that. */
 static int copy_field(lua_State *L, int index, const char *name, int items, int fields)
 {
     lua_getfield(L, index, name);
-    copy_table(L, items, fields);
+    vm_copy_table(L, items, fields);
     lua_pushvalue(L, -1);
     lua_setfield(L, index, name);
     return lua_gettop(L);
@@ -233,7 +221,7 @@ static void set_field(lua_State *L, int table, const char *name, int value)
 void pool_open_environment(lua_State *L, struct host *host)
 {
     lua_getfield(L, LUA_REGISTRYINDEX, MODEL);
-    copy_table(L, 0, 40);
+    vm_copy_table(L, 0, 40);
     int globals = lua_gettop(L);
     int package = copy_field(L, globals, "package", 0, 8);
     int loaded = copy_field(L, package, "loaded", 0, 16);

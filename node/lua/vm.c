@@ -26,11 +26,11 @@ static inline bool is_built_in(const struct vm *vm, const void *block)
     return (uintptr_t)block - (uintptr_t)vm < vm->block_used;
 }
 
-/* Room in the block is not used twice, so it is for the kinds of object that tend to last. */
-static inline void *allocate_new(struct vm *vm, size_t size, bool tends_to_last)
+/* Room in the block is not used twice, so it is for objects, which unlike arrays do not move. */
+static inline void *allocate_new(struct vm *vm, size_t size, bool is_object)
 {
     size_t padded = (size + sizeof(void *) - 1) & ~(sizeof(void *) - 1);
-    if (LIKELY(padded > vm->block_size - vm->block_used) || !tends_to_last)
+    if (LIKELY(padded > vm->block_size - vm->block_used) || !is_object)
         return malloc(size);
     vm->block_used += padded;
     return (char *)vm + vm->block_used - padded;
@@ -51,7 +51,7 @@ static void *allocate(void *user_data, void *block, size_t old_size, size_t new_
         return NULL;
     bool may_resize = block && !is_built_in(vm, block);
     void *moved = may_resize ? realloc(block, new_size)
-                             : allocate_new(vm, new_size, !block && old_size >= LUA_TFUNCTION);
+                             : allocate_new(vm, new_size, !block && old_size >= LUA_TSTRING);
     if (UNLIKELY(!moved))
         return NULL;
     if (block && !may_resize)
@@ -86,12 +86,59 @@ static int exit_process(lua_State *L)
     node_exit((int)luaL_optinteger(L, 1, EXIT_SUCCESS));
 }
 
+void vm_copy_table(lua_State *L, int items, int fields)
+{
+    lua_createtable(L, items, fields);
+    for (lua_pushnil(L); lua_next(L, -3);) {
+        lua_pushvalue(L, -2);
+        lua_insert(L, -2);
+        lua_rawset(L, -4);
+    }
+    lua_replace(L, -2);
+}
+
+/* Functions that some builds of Lua keep from 5.2. They would double the table in every state. */
+static luaL_Reg old_math[] = {{"atan2"}, {"cosh"}, {"frexp"}, {"ldexp"},
+                              {"log10"}, {"pow"},  {"sinh"},  {"tanh"}};
+
+static int index_old_math(lua_State *L)
+{
+    for (size_t i = 0; i < COUNT_OF(old_math) && lua_type(L, 2) == LUA_TSTRING; i++) {
+        if (old_math[i].func && strcmp(old_math[i].name, lua_tostring(L, 2)) == 0) {
+            lua_pushcfunction(L, old_math[i].func);
+            lua_pushvalue(L, -1);
+            lua_setfield(L, 1, old_math[i].name);
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int open_lean_math(lua_State *L)
+{
+    luaopen_math(L);
+    for (size_t i = 0; i < COUNT_OF(old_math); i++) {
+        lua_getfield(L, -1, old_math[i].name);
+        old_math[i].func = lua_tocfunction(L, -1);
+        lua_pushnil(L);
+        lua_setfield(L, -3, old_math[i].name);
+        lua_pop(L, 1);
+    }
+    vm_copy_table(L, 0, 32);
+    lua_createtable(L, 0, 1);
+    lua_pushcfunction(L, index_old_math);
+    lua_setfield(L, -2, "__index");
+    lua_setmetatable(L, -2);
+    return 1;
+}
+
 static void prepare(lua_State *L)
 {
     /* Each new thread starts with a copy of this. */
     *(struct fiber **)lua_getextraspace(L) = NULL;
     lua_atpanic(L, panic);
     lua_setwarnf(L, log_lua_warning, NULL);
+    luaL_requiref(L, LUA_MATHLIBNAME, open_lean_math, 0);
     luaL_openlibs(L);
     shared_open_base(L);
     search_open(L);
