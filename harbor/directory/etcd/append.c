@@ -2,7 +2,13 @@
  * its key is new: to write the key again would move the piece for those who read it later. */
 #include "harbor/directory/etcd/parts.h"
 
+#include "node/base/clock.h"
+
+#include <sodium.h>
+
 #define MIN_TURN_MS 30
+#define HEALTHY_BACKLOG_MS 100
+#define NODES_PER_BACKLOG 6
 
 enum {
     READ_EPOCH,
@@ -64,8 +70,9 @@ static size_t next_piece_size(const struct etcd_append *append)
 
 static void on_written(struct etcd_call *call, enum etcd_outcome outcome, const json_t *reply);
 
-static void write_next(struct etcd_store *store)
+static void write_now(uv_timer_t *pause)
 {
+    struct etcd_store *store = CONTAINER_OF(pause, struct etcd_store, append.pause);
     struct etcd_append *append = &store->append;
     struct piece piece = {.lease = store->lease.id,
                           .number = append->pieces + 1,
@@ -74,6 +81,22 @@ static void write_next(struct etcd_store *store)
     piece.is_last = append->written + piece.size == append->command.size;
     append->epoch = store->epoch;
     write_piece(store, &append->call, &piece, on_written);
+}
+
+/* etcd sends each piece to every node, and renewals queue behind that work. If all nodes of a large
+ * mesh kept a piece in its queue, their leases could run out there. So while etcd is behind, they
+ * do most of the waiting themselves. */
+static void write_next(struct etcd_store *store)
+{
+    uint64_t backlog_ms = store->client.backlog_ms;
+    uint64_t excess_ms = backlog_ms - MIN_OF(backlog_ms, HEALTHY_BACKLOG_MS);
+    uint64_t spread_ms =
+        MIN_OF(excess_ms * (store->alive.count / NODES_PER_BACKLOG), store->lease_ns / NS_PER_MS);
+    if (spread_ms == 0)
+        write_now(&store->append.pause);
+    else
+        uv_timer_start(&store->append.pause, write_now, randombytes_uniform((uint32_t)spread_ms),
+                       0);
 }
 
 static void take_next_command(struct etcd_append *append)
@@ -102,9 +125,11 @@ static void on_written(struct etcd_call *call, enum etcd_outcome outcome, const 
 void append_command(struct etcd_store *store, const void *bytes, size_t size)
 {
     struct etcd_append *append = &store->append;
+    if (size == append->command.size && memcmp(bytes, append->command.bytes, size) == 0)
+        return;
     append->next_command.size = 0;
     buffer_append(&append->next_command, bytes, size);
-    if (!etcd_is_busy(&append->call)) {
+    if (append->command.size == 0) {
         take_next_command(append);
         write_next(store);
     }
@@ -189,6 +214,7 @@ void append_stop(struct etcd_store *store)
 {
     struct etcd_append *append = &store->append;
     etcd_cancel(&append->call);
+    uv_timer_stop(&append->pause);
     etcd_cancel(&append->end_call);
     uv_timer_stop(&append->end_timer);
     buffer_free(&append->next_command);

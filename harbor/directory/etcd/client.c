@@ -158,6 +158,8 @@ static void note_answer(const struct etcd_call *call)
     struct etcd_client *client = call->client;
     uint64_t took_ms = (clock_now_ns() - call->sent_ns) / NS_PER_MS;
     client->latency_ms = MAX_OF(took_ms, client->latency_ms / 2);
+    client->backlog_ms = MIN_OF(took_ms, client->latest_ms);
+    client->latest_ms = took_ms;
     client->failures = client->refusals = 0;
 }
 

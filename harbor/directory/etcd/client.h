@@ -52,6 +52,8 @@ struct etcd_client {
     const struct etcd_settings *settings;
     uint64_t patience_ms;
     uint64_t latency_ms; /* the worst of the latest answers */
+    uint64_t latest_ms;
+    uint64_t backlog_ms; /* the lesser of the last two, since one slow answer says little */
     uint64_t turn;       /* counts moves from one member to the next */
     size_t failures;     /* turns in a row that have ended badly */
     size_t refusals;     /* the latest of those that were refusals */

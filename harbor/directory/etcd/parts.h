@@ -45,6 +45,7 @@ struct etcd_watch {
 
 struct etcd_append {
     struct etcd_call call;
+    uv_timer_t pause;
     struct buffer command, next_command;
     size_t written;  /* bytes of `command` */
     uint64_t pieces; /* written under this lease */

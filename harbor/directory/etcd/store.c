@@ -107,6 +107,7 @@ struct store *etcd_store_open(struct store_user *user, const char *url, uint64_t
                      MIN_OF(MAX_OF(patience_ms, MIN_PATIENCE_MS), MAX_PATIENCE_MS));
     store->client.out_of_reach = on_out_of_reach;
     uv_timer_init(loop_uv(), &store->lease.timer);
+    uv_timer_init(loop_uv(), &store->append.pause);
     uv_timer_init(loop_uv(), &store->append.end_timer);
     lease_start(store);
     return &store->store;
