@@ -69,6 +69,24 @@ void idle_set_on_duty(unsigned count)
         worker_add();
 }
 
+/* mimalloc's, which a sanitizer build does without. */
+void mi_collect(bool force) __attribute__((weak));
+
+/* A block goes back to the heap of the thread that made it, and only that thread can release it. */
+void idle_trim_memory(void)
+{
+    for (unsigned i = 0, count = scheduler.count; i < count; i++)
+        scheduler.workers[i]->should_trim = mi_collect != NULL;
+    pthread_mutex_lock(&scheduler.lock);
+    scheduler.parked_count = 0;
+    LIST_EACH (link, &scheduler.parked)
+        unpark(CONTAINER_OF(link, struct worker, parked));
+    LIST_EACH (link, &scheduler.spares)
+        unpark(CONTAINER_OF(link, struct worker, parked));
+    pthread_mutex_unlock(&scheduler.lock);
+    loop_interrupt();
+}
+
 static bool steal(struct worker *worker)
 {
     if (worker_has_tasks(worker) || run_queue_move(&scheduler.shared, &worker->queue, STEAL_BATCH))
@@ -168,6 +186,8 @@ void idle_until_work(struct worker *worker)
         scheduler.searching--;
         if (found)
             break;
+        if (UNLIKELY(worker->should_trim) && atomic_exchange(&worker->should_trim, false))
+            mi_collect(true);
         if (spare || !loop_try_acquire()) {
             park(worker);
             continue;

@@ -31,8 +31,9 @@ uint64_t task_lap_ns(void);
 uint64_t task_lap_so_far_ns(void);
 /* When the run began or task_lap_ns() was last called, on clock_now_ns(). */
 uint64_t task_lap_began_ns(void);
-/* Whether the run should make way for others: by the clock, or as of the last lap. */
-bool task_is_overdue(void);
+/* Whether the run should make way for others: by the clock when it may take so many slices, or as
+ * of the last lap. */
+bool task_is_overdue(unsigned slices);
 bool task_was_overdue(void);
 /* Updates the task's forecasts from this run, up to its last lap. */
 void task_learn(struct task *task);

@@ -14,6 +14,8 @@ enum {
     /* Past this, a worker is replaced even though that makes more than `thread` run. */
     STUCK_NS = 20 * NS_PER_MS,
     SPARE_STAYS_NS = 200 * NS_PER_MS,
+    SPELL_TICKS = 100,
+    LULL_TICKS = 40,
 };
 
 static uv_sem_t doorbell;
@@ -125,6 +127,20 @@ static void sleep_until_work(void)
         uv_sem_wait(&doorbell);
 }
 
+/* Memory goes back once a spell of work is followed by a lull. Returns whether that is yet to come.
+ */
+static bool trim_after_work(bool busy)
+{
+    static unsigned busy_ticks, quiet_ticks;
+    busy_ticks += busy;
+    quiet_ticks = busy ? 0 : quiet_ticks + 1;
+    if (busy_ticks >= SPELL_TICKS && quiet_ticks >= LULL_TICKS) {
+        idle_trim_memory();
+        busy_ticks = 0;
+    }
+    return busy_ticks >= SPELL_TICKS;
+}
+
 static void watch(void *argument)
 {
     for (unsigned tick_ms = SHORTEST_TICK_MS;;) {
@@ -134,7 +150,7 @@ static void watch(void *argument)
         bool busy = inspect_workers(now_ns);
         inspect_loop(now_ns);
         tick_ms = busy ? SHORTEST_TICK_MS : MIN_OF(tick_ms * 2, LONGEST_TICK_MS);
-        if (!busy && !worked && node_is_idle()) {
+        if (!trim_after_work(busy) && !busy && !worked && node_is_idle()) {
             sleep_until_work();
             tick_ms = SHORTEST_TICK_MS;
         }

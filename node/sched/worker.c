@@ -95,9 +95,10 @@ uint64_t task_lap_began_ns(void)
     return self ? self->now_ns : clock_now_ns();
 }
 
-bool task_is_overdue(void)
+bool task_is_overdue(unsigned slices)
 {
-    return stopwatch_read(&self->watch) - RELAXED_LOAD(&self->run_began_ns) > SLICE_NS;
+    return stopwatch_read(&self->watch) - RELAXED_LOAD(&self->run_began_ns) >
+           (uint64_t)slices * SLICE_NS;
 }
 
 bool task_was_overdue(void)

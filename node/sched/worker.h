@@ -23,6 +23,7 @@ struct worker {
     /* Written by the worker, and read by the watchdog. */
     _Atomic uint64_t run_began_ns; /* 0 between runs */
     _Atomic uint32_t label;
+    _Atomic bool should_trim; /* set by the watchdog */
     /* Filled by the worker. Only the watchdog steals `next`. */
     _Atomic(struct task *) next;
     _Alignas(CACHE_LINE) struct run_queue queue;
@@ -80,6 +81,9 @@ void idle_wake_one(void);
 void idle_wake_for_shared(void);
 /* Watchdog. Puts workers on or off duty. */
 void idle_set_on_duty(unsigned count);
+
+/* Watchdog. Has each worker give the memory that it no longer uses back to the system. */
+void idle_trim_memory(void);
 
 /* watchdog.c */
 void watchdog_start(void);

@@ -18,7 +18,8 @@ enum service_state {
     SERVICE_SIGNALLED = 512,   /* someone wants the message in hand to raise an error */
     SERVICE_SAMPLED = 1024,    /* a profile wants its stack at each interruption */
     SERVICE_LISTED = 2048,     /* the launcher lists it */
-    SERVICE_STARTED = 4096,    /* its module's `start` has succeeded */
+    SERVICE_OVERFULL = 4096,   /* crowded at the last look, so senders look each time */
+    SERVICE_STARTED = 8192,    /* its module's `start` has succeeded */
 };
 
 /* What few services need. Their turn only. */

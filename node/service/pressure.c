@@ -226,7 +226,14 @@ static bool blame_culprit(const struct service *receiver, const struct service *
 
 enum send_result pressure_after_send(struct service *receiver, struct service *sender)
 {
-    if (service_is(receiver, SERVICE_STALLED) || !is_loaded(receiver, 1))
+    if (service_is(receiver, SERVICE_STALLED))
+        return SEND_OK;
+    bool is_overfull = is_loaded(receiver, 1);
+    if (is_overfull && !service_is(receiver, SERVICE_OVERFULL))
+        receiver->state |= SERVICE_OVERFULL;
+    if (!is_overfull && service_is(receiver, SERVICE_OVERFULL))
+        receiver->state &= ~SERVICE_OVERFULL;
+    if (!is_overfull)
         return SEND_OK;
     bool is_excused = blame_culprit(receiver, sender);
     if (service_is(receiver, SERVICE_CROWDED) && (sender == receiver || is_excused))
@@ -251,7 +258,7 @@ void pressure_note_progress(struct service *receiver)
         return;
     /* Not for each message, since the load is on the cache line that senders write. */
     if (receiver == service_current() && receiver->mailbox.taken &&
-        RELAXED_LOAD(&receiver->stats.messages) % 16 != 0)
+        RELAXED_LOAD(&receiver->stats.messages) % 128 != 0)
         return;
     if (!is_loaded(receiver, 2)) {
         pthread_mutex_lock(&lock);

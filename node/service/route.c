@@ -80,7 +80,7 @@ static inline enum send_result send_in(struct service *receiver, struct service 
                                        struct message *message)
 {
     bool is_reply = message_is_reply(message);
-    bool crowded = !is_reply && service_is(receiver, SERVICE_CROWDED | SERVICE_STALLED);
+    bool crowded = !is_reply && service_is(receiver, SERVICE_OVERFULL | SERVICE_STALLED);
     if (UNLIKELY(message->size > max_message_bytes))
         return refuse(message, SEND_TOO_LARGE);
     bool full = UNLIKELY(crowded) && is_full(receiver);

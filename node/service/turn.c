@@ -7,6 +7,10 @@
 enum {
     /* The clock is read after messages 1, 2, 4 and so on, and then after every this many. */
     CLOCK_STRIDE = 16,
+    /* So many in one slice are a flood. Its receiver keeps its core for longer, or its senders
+     * would take all cores in turns with it and contend for the mailbox. */
+    FLOOD_MESSAGES = 256,
+    FLOOD_SLICES = 8,
     OVERLOAD_LENGTH = 1024,
     /* How long a service that has been killed may go on with the message in hand. */
     KILL_GRACE_NS = 100 * NS_PER_MS,
@@ -82,7 +86,8 @@ static ALWAYS_INLINE void handle_messages(struct service *service)
         }
         deliver(service, message);
         bool at_stride = (handled & (handled - 1)) == 0 || handled % CLOCK_STRIDE == 0;
-        if (at_stride && !mailbox_is_empty(mailbox) && task_is_overdue())
+        if (at_stride && !mailbox_is_empty(mailbox) &&
+            task_is_overdue(handled < FLOOD_MESSAGES ? 1 : FLOOD_SLICES))
             return;
     }
 }

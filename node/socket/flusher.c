@@ -39,7 +39,7 @@ static void run_flusher(struct task *task)
         flusher->taken = request->link.next;
         serve_request(request->id);
         free(request);
-        if (task_is_overdue())
+        if (task_is_overdue(1))
             break;
     }
     if (flusher->taken || !inbox_sleep(&flusher->requests))

@@ -1,7 +1,7 @@
 local skynet = require "skynet"
 local test = require "skynet.test"
 local bench = require "bench"
-local wide = require "wide"
+local wide = require "portable"
 
 local function options()
     return bench.options { cpath = test.build .. "/examples/counter/?.so", logger = "log" }
