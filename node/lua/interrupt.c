@@ -54,7 +54,7 @@ static void log_stack(lua_State *L, const struct host *host)
 {
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     luaL_traceback(L, L, "is running here", 0);
-    log_error(host->service, "%s", lua_tostring(L, -1));
+    log_warning(host->service, "%s", lua_tostring(L, -1));
     lua_pop(L, 1);
 }
 
