@@ -58,7 +58,7 @@ const struct config_key harbor_config_keys[] = {
      .help = "Makes this node hold the directory, and listen for the others at \"host:port\"."},
     {"datadir", CONFIG_TEXT,
      .help = "The folder of the directory's file. The default is \".skyharbor/<harbor>\"."},
-    {"datacenter", CONFIG_TEXT, .check = check_datacenter,
+    {"datacenter", CONFIG_TEXT, .check = check_datacenter, .is_common_word = true,
      .help = "\"memory\", the default, empties the datacenter once the whole mesh has stopped; "
              "\"durable\" keeps it."},
     {0},

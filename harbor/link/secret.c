@@ -165,6 +165,7 @@ const struct config_key secret_config_keys[] = {
      .kind = CONFIG_TEXT,
      .secret = true,
      .check = check_secret,
+     .is_common_word = true,
      .help = "64 hex digits that all linked nodes share; up to 4, apart by commas, are accepted"},
     {.name = "secret_file",
      .kind = CONFIG_TEXT,

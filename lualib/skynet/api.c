@@ -117,6 +117,19 @@ static int index_on_demand(lua_State *L)
     return 1;
 }
 
+bool api_push_replacement(lua_State *L, const struct host *host, const char *name,
+                          lua_CFunction ours)
+{
+    int top = lua_gettop(L);
+    slot_push(L, host, SLOT_LOADED);
+    bool has_table = lua_getfield(L, -1, "skynet") == LUA_TTABLE;
+    lua_pushstring(L, name);
+    bool is_replaced = has_table && lua_rawget(L, -2) != LUA_TNIL && lua_tocfunction(L, -1) != ours;
+    lua_replace(L, top + 1);
+    lua_settop(L, top + 1);
+    return is_replaced;
+}
+
 static int next_field(lua_State *L)
 {
     lua_settop(L, 2);

@@ -10,6 +10,13 @@ extern const luaL_Reg api_scheduling_functions[];
 extern const luaL_Reg api_service_functions[];
 extern const luaL_Reg api_trace_functions[];
 
+/* Pushes the field of the service's `skynet` table, and returns whether the program has put
+ * something else there in place of `ours`. */
+bool api_push_replacement(lua_State *L, const struct host *host, const char *name,
+                          lua_CFunction ours);
+/* skynet.dispatch_message */
+int api_dispatch_message(lua_State *L);
+
 /* (callback, address, protocol, ...): sends a call and returns its id without blocking, or nil and
  * the error. */
 int api_call_async(lua_State *L);

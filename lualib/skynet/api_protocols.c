@@ -78,7 +78,7 @@ static int l_dispatch_unknown_response(lua_State *L)
 }
 
 /* Fibers do not nest, so the message goes through the mailbox. */
-static int l_dispatch_message(lua_State *L)
+int api_dispatch_message(lua_State *L)
 {
     struct host *host = host_required(L);
     int type = (int)luaL_checkinteger(L, 1);
@@ -121,7 +121,7 @@ const luaL_Reg api_protocol_functions[] = {
     {"dispatch", l_dispatch},
     {"dispatch_unknown_request", l_dispatch_unknown_request},
     {"dispatch_unknown_response", l_dispatch_unknown_response},
-    {"dispatch_message", l_dispatch_message},
+    {"dispatch_message", api_dispatch_message},
     {"pack", protocol_pack},
     {"unpack", protocol_unpack},
     {"packstring", l_packstring},

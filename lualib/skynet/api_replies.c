@@ -31,9 +31,34 @@ static int l_ret(lua_State *L)
     return answer(L, host, check_open_request(L, host), reply);
 }
 
+/* Pushes `ret` and `pack` as the program has them, if it has replaced either. A service that has
+ * not done so by its first reply after starting is not asked again. */
+static NEVER_INLINE bool push_reply_functions(lua_State *L, struct host *host)
+{
+    luaL_checkstack(L, 6, NULL);
+    bool has_own_ret = api_push_replacement(L, host, "ret", l_ret);
+    if (!has_own_ret) {
+        lua_pop(L, 1);
+        lua_pushcfunction(L, l_ret);
+    }
+    if (api_push_replacement(L, host, "pack", protocol_pack))
+        return true;
+    lua_pop(L, has_own_ret ? 1 : 2);
+    if (has_own_ret)
+        lua_pushcfunction(L, protocol_pack);
+    else
+        host->replies_plainly = !host->launch;
+    return has_own_ret;
+}
+
 static int l_retpack(lua_State *L)
 {
     struct host *host = host_required(L);
+    if (UNLIKELY(!host->replies_plainly) && push_reply_functions(L, host)) {
+        lua_rotate(L, 1, 2);
+        lua_call(L, lua_gettop(L) - 2, LUA_MULTRET);
+        return host_tail_call(L, lua_gettop(L) - 1);
+    }
     struct request *request = check_open_request(L, host);
     struct address caller = {.handle = request->source};
     return answer(L, host, request,
@@ -161,6 +186,8 @@ static int l_response(lua_State *L)
     struct request *request = check_open_request(L, host);
     struct responses *responses = host_part(host, &responses_part);
     lua_settop(L, 1);
+    if (!host->replies_plainly && lua_isnil(L, 1) && push_reply_functions(L, host))
+        lua_replace(L, 1);
     if (request->session == 0) {
         lua_pushcfunction(L, do_nothing);
     } else {

@@ -190,11 +190,15 @@ static int l_starttime(lua_State *L)
     return 1;
 }
 
-/* In whole centiseconds, since programs multiply it by 100 and use that as an integer. */
+/* In whole centiseconds, since programs multiply it by 100 and use that as an integer. They
+ * also replace skynet.now to move a game's calendar. */
 static int l_time(lua_State *L)
 {
-    uint64_t centiseconds = clock_program_ns() / NS_PER_CS;
-    lua_pushnumber(L, (lua_Number)centiseconds / 100 + (lua_Number)clock_start_time());
+    if (api_push_replacement(L, host_required(L), "now", l_now))
+        lua_call(L, 0, 1);
+    else
+        l_now(L);
+    lua_pushnumber(L, lua_tonumber(L, -1) / 100 + (lua_Number)clock_start_time());
     return 1;
 }
 

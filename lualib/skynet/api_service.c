@@ -41,6 +41,9 @@ static int l_start(lua_State *L)
     luaL_argexpected(L, !lua_isnoneornil(L, 1), 1, "function");
     if (host->has_exited)
         return 0;
+    if (api_push_replacement(L, host, "dispatch_message", api_dispatch_message))
+        log_warning(host->service, "skynet.dispatch_message has been replaced, but messages do "
+                                   "not go through it; use skynet.filter, or wrap the handlers");
     lua_settop(L, 1);
     lua_pushcclosure(L, run_start, 1);
     wait_end_soon(host, wait_begin_callback(L, host, NULL, HOST_NO_TIMEOUT));

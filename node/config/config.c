@@ -52,12 +52,18 @@ const struct config_key *config_find_key(const char *name)
     return NULL;
 }
 
-const char *config_text(const char *name)
+static const struct setting *find_setting(const char *name)
 {
     pthread_rwlock_rdlock(&lock);
     const struct setting *setting = settings_find(current(), name);
     pthread_rwlock_unlock(&lock);
-    if (setting)
+    return setting;
+}
+
+const char *config_text(const char *name)
+{
+    const struct setting *setting = find_setting(name);
+    if (setting && !setting->is_programs)
         return setting->value;
     const struct config_key *key = config_find_key(name);
     return key ? key->fallback : NULL;
@@ -99,6 +105,9 @@ size_t config_bytes(const char *name)
 
 const char *config_getenv(const char *name)
 {
+    const struct setting *setting = find_setting(name);
+    if (setting && setting->is_programs)
+        return setting->value;
     const struct config_key *key = config_find_key(name);
     return key && key->secret ? NULL : config_text(name);
 }

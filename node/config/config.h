@@ -29,6 +29,9 @@ struct config_key {
     const char *help; /* one line */
     /* Optional. As `check`, for a key that has no value: fails when other keys make it needed. */
     int (*check_unset)(struct error *err);
+    /* Programs for skynet may have a key of their own by this name. On a node with no links, a
+     * value that fails `check` is then left to the program. */
+    bool is_common_word;
 };
 
 /* NULL when the key has neither a value nor a default. */
@@ -41,7 +44,7 @@ bool config_boolean(const char *name);
 uint64_t config_duration_ns(const char *name);
 size_t config_bytes(const char *name);
 
-/* What programs see: config_text() without the secrets. */
+/* What programs see: config_text() without the secrets, and with the values left to them. */
 const char *config_getenv(const char *name);
 /* Copies both. Fails when the key has a value already. */
 int config_setenv(const char *name, const char *value, struct error *err);

@@ -195,11 +195,25 @@ static void check_kind(struct reading *reading, const struct config_key *key,
         report_value(reading, key, setting, err.text);
 }
 
-static void check_meaning(struct reading *reading, const struct config_key *key,
-                          const struct setting *setting)
+/* Every config for skynet names a loader, and one for skyharbor has no need to. */
+static bool is_lone_node_of_skynet(void)
 {
+    return config_text("lualoader") && strcmp(config_text("harbor"), "0") == 0 &&
+           !config_text("cluster");
+}
+
+static void check_meaning(struct reading *reading, const struct config_key *key)
+{
+    struct setting *setting =
+        map_get_text(&reading->settings->by_name, key->name, strlen(key->name));
     struct error err;
-    if (setting && key->check && key->check(setting->value, &err) < 0)
+    if (!setting || !key->check || key->check(setting->value, &err) == 0)
+        return;
+    setting->is_programs = key->is_common_word && is_lone_node_of_skynet();
+    if (setting->is_programs)
+        report(reading, false, "%s: %s is left to the program; for the runtime to use it, %s",
+               setting->origin, key->name, err.text);
+    else
         report_value(reading, key, setting, err.text);
 }
 
@@ -256,7 +270,7 @@ int settings_read(struct settings *settings, const char *path, const char *const
     if (reading.errors == 0) {
         config_preview(settings);
         CONFIG_EACH_KEY (key)
-            check_meaning(&reading, key, settings_find(settings, key->name));
+            check_meaning(&reading, key);
         CONFIG_EACH_KEY (key)
             check_need(&reading, key);
         config_preview(NULL);

@@ -6,9 +6,10 @@
 #include "node/lua/runtime.h"
 
 #include <lualib.h>
-#include <unistd.h>
+#include <stdio.h>
 
 #define SPACES " \t\r\n"
+#define BUILTIN_SERVICES CODE_BUILTIN_PREFIX "service/?.lua"
 
 const struct config_key loader_config_keys[] = {
     {.name = "luaservice",
@@ -29,6 +30,17 @@ const struct config_key loader_config_keys[] = {
 
 /* Constant once the node has started. */
 static const char *service_path, *lua_path, *lua_cpath, *user_loader, *preload;
+static bool loader_can_run_builtins;
+
+/* One that gives `loadfile` what LUA_SERVICE leads to can be led to our own services. Any other
+ * might find skynet's in their place. Both names are in a compiled loader too. */
+static bool follows_service_path(FILE *loader)
+{
+    char text[64 * 1024];
+    size_t size = fread(text, 1, sizeof text, loader);
+    return memmem(text, size, "LUA_SERVICE", strlen("LUA_SERVICE")) &&
+           memmem(text, size, "loadfile", strlen("loadfile"));
+}
 
 void loader_configure(void)
 {
@@ -37,7 +49,11 @@ void loader_configure(void)
     lua_cpath = config_text("lua_cpath");
     preload = config_text("preload");
     user_loader = config_text("lualoader");
-    if (user_loader && access(user_loader, R_OK) != 0) {
+    FILE *loader = user_loader ? fopen(user_loader, "re") : NULL;
+    if (loader) {
+        loader_can_run_builtins = follows_service_path(loader);
+        fclose(loader);
+    } else if (user_loader) {
         /* Most often it is skynet's own, in a tree that is no longer needed. */
         log_info(NULL, "there is no lualoader at %s; the built-in one is used", user_loader);
         user_loader = NULL;
@@ -93,7 +109,7 @@ static void run_main(lua_State *L, struct host *host, bool is_builtin)
     set_global(L, "SERVICE_NAME", host->service->name);
     if (preload) {
         lua_pushcfunction(L, run_preload);
-        /* It may count on what the user's loader does, which our own services pass over. */
+        /* It may count on what the user's loader does, which has been passed over. */
         if (!is_builtin || !user_loader)
             lua_call(L, 0, 0);
         else if (lua_pcall(L, 0, 0, 0) != LUA_OK)
@@ -121,16 +137,30 @@ static void set_service_path(lua_State *L, const struct host *host,
     lua_setglobal(L, "SERVICE_PATH");
 }
 
-static void run_user_loader(lua_State *L, const struct host *host)
+/* Pushes the user's loader and its argument. */
+static void push_user_loader(lua_State *L, const struct host *host, const char *services)
 {
-    set_global(L, "LUA_SERVICE", service_path);
+    set_global(L, "LUA_SERVICE", services);
     set_global(L, "LUA_PATH", lua_path);
     set_global(L, "LUA_CPATH", lua_cpath);
     set_global(L, "LUA_PRELOAD", preload);
     if (host_load_file(L, user_loader) != LUA_OK)
         luaL_error(L, "lualoader: %s", lua_tostring(L, -1));
     lua_pushstring(L, skip_words(host->service->launch_line, 1));
-    lua_call(L, 1, 0);
+}
+
+/* What a loader adds to every service is counted on in ours as well: some run the program's code,
+ * and all get its debug commands. Returns false when the loader could not find the file. */
+static bool run_builtin_with_user_loader(lua_State *L, const struct host *host)
+{
+    push_user_loader(L, host, BUILTIN_SERVICES);
+    bool failed = lua_pcall(L, 1, 0, 0) != LUA_OK;
+    if (failed && host->has_loaded_builtin)
+        lua_error(L);
+    if (!failed && !host->has_loaded_builtin)
+        RAISE(L, "%s is built in, but %s ran another; it must loadfile what LUA_SERVICE leads to",
+              host->service->name, user_loader);
+    return !failed;
 }
 
 static bool find_on_path(lua_State *L, const char *name, struct search_path *search)
@@ -181,10 +211,13 @@ int loader_run(lua_State *L)
     bool may_be_users = !builtin || strcmp(name, "gate") == 0 || strcmp(name, "console") == 0;
     bool is_users = may_be_users && find_on_path(L, name, &search);
     if (builtin && !is_users) {
+        if (loader_can_run_builtins && run_builtin_with_user_loader(L, host))
+            return 0;
         code_cache_load_builtin(L, builtin);
         run_main(L, host, true);
     } else if (user_loader) {
-        run_user_loader(L, host);
+        push_user_loader(L, host, service_path);
+        lua_call(L, 1, 0);
     } else if (is_users) {
         set_service_path(L, host, &search);
         if (host_load_file(L, search.file) != LUA_OK)

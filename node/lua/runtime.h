@@ -122,6 +122,8 @@ struct host {
     bool is_loading, has_called_start, has_exited;
     uint8_t takes_detours; /* some "lua" messages or replies cannot go the short way */
     bool lua_protocol_is_exposed;
+    bool has_loaded_builtin; /* with `loadfile`, as the user's loader does */
+    bool replies_plainly;    /* it is known to have left skynet.ret and skynet.pack alone */
     uint8_t cache_mode;
 };
 

@@ -1,12 +1,14 @@
 /* Finding modules and loading files. A module is looked for in this order: among those that are
  * always ours; with package.searchers, and so on the user's paths; among our others; under its old
- * name; and where the system keeps Lua modules. */
+ * name; where the system keeps Lua modules; and as what its path would have found in skynet's tree.
+ */
 #include "node/base/search_path.h"
 #include "node/lua/code_cache.h"
 #include "node/lua/runtime.h"
 
 #include <lualib.h>
 
+#define SKYNET_FOLDER "lualib/skynet/"
 #define WRONG_LUA "; C modules must be built against the Lua that skyharbor uses (" LUA_RELEASE ")"
 
 enum {
@@ -39,7 +41,15 @@ void search_configure(void)
 static int load_file(lua_State *L)
 {
     bool has_environment = !lua_isnone(L, 3);
-    if (code_cache_load(L, luaL_optstring(L, 1, NULL), luaL_optstring(L, 2, NULL)) != LUA_OK) {
+    const char *path = luaL_optstring(L, 1, NULL);
+    size_t prefix_size = strlen(CODE_BUILTIN_PREFIX);
+    const struct builtin_file *builtin = NULL;
+    if (path && strncmp(path, CODE_BUILTIN_PREFIX, prefix_size) == 0)
+        builtin = builtin_find_file(path + prefix_size);
+    if (builtin) {
+        code_cache_load_builtin(L, builtin);
+        host_of(L)->has_loaded_builtin = true;
+    } else if (code_cache_load(L, path, luaL_optstring(L, 2, NULL)) != LUA_OK) {
         lua_pushnil(L);
         lua_insert(L, -2);
         return 2;
@@ -166,6 +176,58 @@ static bool find_alias(lua_State *L, const char *name)
     return true;
 }
 
+/* Ours, if there is one in the place that `file` has under a folder "lualib". */
+static bool find_counterpart(lua_State *L, const char *file)
+{
+    const char *place = NULL;
+    for (const char *at = file; (at = strstr(at, "lualib/")); at++)
+        place = at;
+    if (!place)
+        return false;
+    const char *stem = place + strlen("lualib/");
+    lua_pushcfunction(L, load_alias);
+    const char *name = luaL_gsub(L, lua_pushlstring(L, stem, strcspn(stem, ".")), "/", ".");
+    lua_remove(L, -2);
+    if (builtin_find_file(place) || builtin_find_library(name))
+        return true;
+    lua_pop(L, 2);
+    return false;
+}
+
+static const char *push_package_path(lua_State *L, const struct host *host)
+{
+    slot_push(L, host, SLOT_PACKAGE);
+    return lua_getfield(L, -1, "path") == LUA_TSTRING ? lua_tostring(L, -1) : "";
+}
+
+/* "skynet/cluster", or "cluster" on a path into skynet's folder, would be skynet's own file. */
+static bool find_by_other_spelling(lua_State *L, const struct host *host, const char *name)
+{
+    if (strncmp(name, "skynet/", strlen("skynet/")) == 0)
+        return find_counterpart(L, lua_pushfstring(L, "lualib/%s.lua", name));
+    struct search_path search;
+    search.rest = push_package_path(L, host);
+    if (!strstr(search.rest, SKYNET_FOLDER))
+        return false;
+    for (const char *stem = luaL_gsub(L, name, ".", "/"); search_path_next(&search, stem);) {
+        if (code_cache_can_read(L, search.file))
+            return strstr(search.file, SKYNET_FOLDER) && find_counterpart(L, search.file);
+    }
+    return false;
+}
+
+/* Such as "websocket", on a path into the folder "http" of a tree that is gone. */
+static bool find_in_lost_tree(lua_State *L, const struct host *host, const char *name)
+{
+    struct search_path search;
+    search.rest = push_package_path(L, host);
+    for (const char *stem = luaL_gsub(L, name, ".", "/"); search_path_next(&search, stem);) {
+        if (find_counterpart(L, search.file))
+            return true;
+    }
+    return false;
+}
+
 static bool find_in_system(lua_State *L, const char *name)
 {
     if (search_lua_path(L, name, system_lua.path) == 2)
@@ -183,8 +245,11 @@ void search_module(lua_State *L, struct host *host)
     const char *name = lua_tostring(L, NAME);
     lua_pushliteral(L, "");
     lua_pushnil(L);
-    if (!(is_always_ours(name) && find_builtin(L, name)) && !find_with_searchers(L, host) &&
-        !find_builtin(L, name) && !find_alias(L, name) && !find_in_system(L, name))
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
+    if (!(is_always_ours(name) && find_builtin(L, name)) &&
+        !find_by_other_spelling(L, host, name) && !find_with_searchers(L, host) &&
+        !find_builtin(L, name) && !find_alias(L, name) && !find_in_system(L, name) &&
+        !find_in_lost_tree(L, host, name))
         luaL_error(L, "module '%s' not found:%s", name, lua_tostring(L, LOADER));
     lua_copy(L, -2, LOADER);
     lua_copy(L, -1, ORIGIN);
@@ -198,9 +263,11 @@ void search_open_c_module(lua_State *L)
     lua_pushvalue(L, ORIGIN);
     if (lua_pcall(L, 2, 1, 0) == LUA_OK)
         return;
-    if (lua_type(L, -1) == LUA_TSTRING && strstr(lua_tostring(L, -1), "version mismatch"))
-        luaL_error(L, "error loading module '%s': %s" WRONG_LUA, lua_tostring(L, NAME),
-                   lua_tostring(L, -1));
+    /* A module for another Lua may fail in any way before it checks the version, as lpeg does. */
+    const char *file = lua_tostring(L, ORIGIN);
+    if (lua_type(L, -1) == LUA_TSTRING && file && strstr(file, ".so"))
+        luaL_error(L, "error loading module '%s' from file '%s': %s" WRONG_LUA,
+                   lua_tostring(L, NAME), file, lua_tostring(L, -1));
     lua_error(L);
 }
 

@@ -110,7 +110,7 @@ static int check_password(const char *value, struct error *err)
 
 const struct config_key etcd_config_keys[] = {
     /* Secret, so that a password written into it by mistake is not repeated. */
-    {"directory", CONFIG_TEXT, .secret = true, .check = check_location,
+    {"directory", CONFIG_TEXT, .secret = true, .check = check_location, .is_common_word = true,
      .help =
          "Keeps the directory in etcd: \"etcd://host:2379,host:2379/prefix\", or \"etcds://\"."},
     {"directory_ca_file", CONFIG_TEXT, .check = check_tls_file,

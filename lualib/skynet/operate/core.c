@@ -23,6 +23,7 @@ const struct config_key operate_config_keys[] = {
     {.name = "admin_token",
      .secret = true,
      .check = check_admin_token,
+     .is_common_word = true,
      .help = "What requests to `admin` must show. It is needed off loopback."},
     {0},
 };
