@@ -184,6 +184,16 @@ bool loader_is_builtin(const char *name)
     return find_builtin(name) != NULL;
 }
 
+/* skynet's own would load, and then fail obscurely or start a second harbor. */
+static void refuse_retired_service(lua_State *L, const char *name)
+{
+    if (strcmp(name, "clusterd") == 0)
+        RAISE(L, "skyharbor has no clusterd; use the functions of skynet.cluster");
+    if (strcmp(name, "cdummy") == 0 || strcmp(name, "cmaster") == 0 || strcmp(name, "cslave") == 0)
+        RAISE(L, "skyharbor has no %s; a bootstrap of your own must launch 'snlua bootstrap'",
+              name);
+}
+
 static void open_own_environment(lua_State *L, struct host *host)
 {
     lua_pushglobaltable(L);
@@ -205,6 +215,7 @@ int loader_run(lua_State *L)
         pool_open_environment(L, host);
     else
         open_own_environment(L, host);
+    refuse_retired_service(L, host->service->name);
 
     struct search_path search;
     const struct builtin_file *builtin = find_builtin(name);

@@ -49,6 +49,29 @@ test.case("a loader may not run something else for a built-in service", function
     test.eq(node:wait(), 1)
 end)
 
+test.case("services whose work the runtime does say what to use", function()
+    test.service("clusterd", function() require("skynet").start(function() end) end)
+    test.raises("no clusterd; use the functions of skynet.cluster", skynet.uniqueservice, "clusterd")
+    test.raises("no cslave; .*must launch 'snlua bootstrap'", skynet.newservice, "cslave")
+end)
+
+test.case("a bootstrap of the program's own hands over to ours", function()
+    local early = test.write("first/early.lua", [[
+        local skynet = require "skynet.manager"
+        skynet.start(function()
+            skynet.setenv("prepared", "yes")
+            skynet.launch("snlua", "bootstrap")
+        end)
+    ]])
+    test.write("first/game.lua", [[
+        local skynet = require "skynet"
+        skynet.start(function() skynet.error("prepared:", skynet.getenv "prepared") end)
+    ]])
+    local path = early:gsub("early.lua$", "?.lua")
+    local node = test.node { config = { bootstrap = "snlua early", start = "game", luaservice = path } }
+    node:logged "prepared: yes"
+end)
+
 test.case("skynet's modules are ours however they are spelt", function()
     test.write("tree/lualib/skynet/queue.lua", "error 'not this one'")
     test.write("tree/lualib/skynet/extra.lua", "return 'from the tree'")
