@@ -184,6 +184,11 @@ bool loader_is_builtin(const char *name)
     return find_builtin(name) != NULL;
 }
 
+bool loader_is_private(const char *name)
+{
+    return strchr(name, '/') && strcmp(name, "test/agent") != 0 && find_builtin(name);
+}
+
 /* skynet's own would load, and then fail obscurely or start a second harbor. */
 static void refuse_retired_service(lua_State *L, const char *name)
 {
@@ -215,13 +220,16 @@ int loader_run(lua_State *L)
         pool_open_environment(L, host);
     else
         open_own_environment(L, host);
-    refuse_retired_service(L, host->service->name);
+    refuse_retired_service(L, name);
 
     struct search_path search;
     const struct builtin_file *builtin = find_builtin(name);
     bool may_be_users = !builtin || strcmp(name, "gate") == 0 || strcmp(name, "console") == 0;
     bool is_users = may_be_users && find_on_path(L, name, &search);
-    if (builtin && !is_users) {
+    if (loader_is_private(name)) {
+        code_cache_load_builtin(L, builtin);
+        lua_call(L, push_words(L, skip_words(host->service->launch_line, 2)), 0);
+    } else if (builtin && !is_users) {
         if (loader_can_run_builtins && run_builtin_with_user_loader(L, host))
             return 0;
         code_cache_load_builtin(L, builtin);

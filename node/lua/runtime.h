@@ -377,6 +377,10 @@ void loader_configure(void);
 /* Gives a state, or the model for the services of a pool, the configured paths. */
 void loader_set_paths(lua_State *L);
 bool loader_is_builtin(const char *name);
+/* Whether it is one of our helpers, which skynet has no counterpart of. A program that treats
+ * skynet's services apart, by name, would take these for its own, so they are kept from its loader,
+ * its preload and the launcher's list. */
+bool loader_is_private(const char *name);
 /* For vm_protect(). Sets up the environment and runs the service's main chunk. */
 int loader_run(lua_State *L);
 

@@ -60,7 +60,7 @@ static int start(struct service *service, const char *arguments, struct error *e
     *launch = service->instance ? *(struct launch *)service->instance : (struct launch){0};
     launch->load.run = load;
     launch->pool = pool_reserve(service);
-    if (launch->done)
+    if (launch->done && !loader_is_private(service->name))
         service->state |= SERVICE_LISTED;
 
     struct host *host = must_alloc(sizeof *host);

@@ -49,6 +49,18 @@ test.case("a loader may not run something else for a built-in service", function
     test.eq(node:wait(), 1)
 end)
 
+test.case("a preload that knows skynet's services by name meets no others of ours", function()
+    local preload = test.write("preload.lua", [[
+        local known = { bootstrap = 1, launcher = 1, service_mgr = 1, ["test/agent"] = 1 }
+        assert(known[...], ...)
+    ]])
+    test.node({ config = { preload = preload } }):run(function()
+        for _, line in pairs(skynet.call(".launcher", "lua", "LIST")) do
+            test.ok(not line:find "inspector", line)
+        end
+    end)
+end)
+
 test.case("services whose work the runtime does say what to use", function()
     test.service("clusterd", function() require("skynet").start(function() end) end)
     test.raises("no clusterd; use the functions of skynet.cluster", skynet.uniqueservice, "clusterd")
