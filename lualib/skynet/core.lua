@@ -12,7 +12,7 @@ end
 ---@param parameter? string|integer
 ---@return number?
 function core.intcommand(name, parameter)
-    return tonumber(runtime.command(name, parameter))
+    return tonumber(runtime.command(name, parameter and tostring(parameter)))
 end
 
 ---@param name string
