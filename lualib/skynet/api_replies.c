@@ -1,10 +1,17 @@
 /* Answering requests, at once or later. */
 #include "lualib/skynet/api.h"
 
+#define NO_REQUEST "No session: this coroutine has no request, or has answered it already"
+
+static inline bool has_open_request(const struct host *host)
+{
+    return host->running && host->running->request.is_open;
+}
+
 static inline struct request *check_open_request(lua_State *L, const struct host *host)
 {
-    if (UNLIKELY(!host->running || !host->running->request.is_open))
-        luaL_error(L, "No session: this coroutine has no request, or has answered it already");
+    if (UNLIKELY(!has_open_request(host)))
+        luaL_error(L, NO_REQUEST);
     return &host->running->request;
 }
 
@@ -24,11 +31,11 @@ static inline int answer(lua_State *L, struct host *host, struct request *reques
 static int l_ret(lua_State *L)
 {
     struct host *host = host_required(L);
-    struct request *request = host->running ? &host->running->request : NULL;
     struct message *reply = payload_take(L, 1);
-    if (UNLIKELY(!request || !request->is_open))
-        message_free(reply);
-    return answer(L, host, check_open_request(L, host), reply);
+    if (LIKELY(has_open_request(host)))
+        return answer(L, host, &host->running->request, reply);
+    message_free(reply);
+    return luaL_error(L, NO_REQUEST);
 }
 
 /* Pushes `ret` and `pack` as the program has them, if it has replaced either. A service that has
