@@ -194,12 +194,15 @@ void sequence_advance(struct holder *holder)
 /* All others were declared down. One may be alive, and the tree would then outlive this node. */
 static bool has_only_copy(const struct holder *holder)
 {
-    for (uint32_t id = 0; holder->leases.count == 0 && id < DIRECTORY_NODES; id++) {
+    bool one_may_live = false;
+    for (uint32_t id = 0; id < DIRECTORY_NODES; id++) {
         const struct seat *seat = holder->state->seats[id];
-        if (seat && seat->incarnation && !seat->lease)
-            return true;
+        /* A member whose lease has just ended is on its way out of the state. */
+        if (seat && seat->lease && map_get(&holder->leases, seat->lease))
+            return false;
+        one_may_live |= seat && seat->incarnation && seat->lease != holder->own.lease;
     }
-    return false;
+    return one_may_live;
 }
 
 void sequence_append(struct holder *holder, struct note note)
