@@ -17,10 +17,11 @@ local starting = {}
 ---@type table<integer, true>
 local hooked = {}
 
+---@param only? integer
 ---@return table<integer, string> launch lines by handle
-local function launched()
+local function launched(only)
     local lines, logger = {}, skynet.localname ".logger"
-    for handle, service in pairs(runtime.services()) do
+    for handle, service in pairs(runtime.services(only)) do
         lines[handle] = service.listed and handle ~= logger and service.line or nil
     end
     return lines
@@ -83,7 +84,7 @@ end
 function commands.KILL(_, address)
     local handle = tonumber(address) or tonumber(address:match "^:(%x+)" or "", 16)
         or skynet.localname(address)
-    local line = launched()[handle]
+    local line = handle and launched(handle)[handle]
     skynet.kill(address)
     return { [skynet.address(address)] = tostring(line) }
 end

@@ -5,6 +5,7 @@
 --- to need it.
 local Once = require "skynet.once"
 local directory = require "skynet.directory"
+local runtime = require "skynet.runtime"
 local skynet = require "skynet.manager"
 
 local SPACE = "service"
@@ -38,7 +39,7 @@ end
 ---@return integer?
 local function find_global(key)
     local entry = directory.get(SPACE, key)
-    return entry and entry.owner
+    return entry and not runtime.is_gone(entry.owner) and entry.owner or nil
 end
 
 ---@async

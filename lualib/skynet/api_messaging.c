@@ -108,7 +108,8 @@ int api_call_async(lua_State *L)
     /* The callback goes between the protocol and the values. */
     lua_rotate(L, 1, -1);
     struct target target = {.type = PTYPE_WATCH};
-    if (lua_tointeger(L, PROTOCOL) == PTYPE_WATCH)
+    bool is_watch = lua_tointeger(L, PROTOCOL) == PTYPE_WATCH;
+    if (is_watch)
         host_check_address(L, ADDRESS, &target.address);
     else
         check_target(L, host, &target);
@@ -117,11 +118,13 @@ int api_call_async(lua_State *L)
     lua_settop(L, VALUES);
     if (host->running && host->running->trace_tag)
         trace_send(L, host, &target.address, host->running->trace_tag);
-    struct wait *wait = wait_begin_callback(L, host, &target.address, HOST_NO_TIMEOUT);
+    struct wait *wait = wait_begin_callback(L, host, &target.address,
+                                            is_watch ? HOST_NO_TIMEOUT : send_usual_timeout_ns());
     message_stamp(message, host_handle(host), target.type, wait->timer.session)->flags |=
         MESSAGE_CALL;
     enum send_result result = route_send_to(host->service, &target.address, message);
     if (result <= SEND_CROWDED) {
+        wait->is_watch = is_watch;
         lua_pushinteger(L, wait->timer.session);
         return 1;
     }

@@ -164,12 +164,10 @@ static int l_killthread(lua_State *L)
         return cancel_callback(L, host, lua_tointeger(L, 1)) ? 1 : 0;
     struct fiber *fiber = lua_type(L, 1) == LUA_TSTRING ? find_by_text(L, host, lua_tostring(L, 1))
                                                         : fiber_of_thread(host, lua_tothread(L, 1));
-    if (!fiber || fiber == host->running || fiber->state == FIBER_RUNNING ||
-        fiber->state == FIBER_PAUSED)
+    if (!fiber)
         return 0;
     lua_rawgeti(L, LUA_REGISTRYINDEX, fiber->reference);
-    fiber_kill(fiber, L, "the handler's coroutine was killed (outcome unknown)");
-    return 1;
+    return fiber_cancel(fiber, L) ? 1 : 0;
 }
 
 static int l_now(lua_State *L)

@@ -1,5 +1,6 @@
 --- Services that are started once under a key, however many ask at the same time. A key is free
 --- again when its service has ended or has failed to start.
+local runtime = require "skynet.runtime"
 local skynet = require "skynet"
 
 ---@class skynet.OnceEntry
@@ -55,7 +56,11 @@ end
 ---@param start? async fun(...): integer?
 ---@return integer
 function Once:get(key, start, ...)
-    local entry = self.entries[key] or { waiters = {} }
+    local entry = self.entries[key]
+    -- A caller may know of the service's end before the watch does.
+    if not entry or entry.handle and runtime.is_gone(entry.handle) then
+        entry = { waiters = {} }
+    end
     self.entries[key] = entry
     if start and not entry.starting then
         self:start(key, entry, start, ...)

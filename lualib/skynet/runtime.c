@@ -105,8 +105,10 @@ static int l_free_idle_coroutines(lua_State *L)
 
 static int l_services(lua_State *L)
 {
+    uint32_t only = (uint32_t)luaL_optinteger(L, 1, 0);
     lua_newtable(L);
-    for (uint32_t handle = handle_next(0); handle; handle = handle_next(handle)) {
+    for (uint32_t handle = only ? only : handle_next(0); handle;
+         handle = only ? 0 : handle_next(handle)) {
         const struct service *service = handle_pin(handle);
         if (!service)
             continue;
@@ -127,6 +129,12 @@ static int l_services(lua_State *L)
         lua_setfield(L, -2, "memory");
         lua_rawseti(L, -2, handle);
     }
+    return 1;
+}
+
+static int l_is_gone(lua_State *L)
+{
+    lua_pushboolean(L, handle_is_gone((uint32_t)luaL_checkinteger(L, 1)));
     return 1;
 }
 
@@ -198,6 +206,7 @@ int luaopen_skynet_runtime(lua_State *L)
         {"waits", l_waits},
         {"free_idle_coroutines", l_free_idle_coroutines},
         {"services", l_services},
+        {"is_gone", l_is_gone},
         {"handle_counter", l_handle_counter},
         {"set_ready", l_set_ready},
         {"fail", l_fail},

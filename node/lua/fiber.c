@@ -15,16 +15,26 @@ static struct fiber **fiber_in(lua_State *thread)
     return lua_getextraspace(thread);
 }
 
-struct fiber *fiber_of_thread(const struct host *host, lua_State *thread)
+struct fiber *fiber_using(lua_State *thread)
 {
     struct fiber *fiber = thread ? *fiber_in(thread) : NULL;
-    return fiber && fiber->host == host && fiber->state != FIBER_IDLE ? fiber : NULL;
+    return fiber && fiber->state != FIBER_IDLE ? fiber : NULL;
+}
+
+struct fiber *fiber_of_thread(const struct host *host, lua_State *thread)
+{
+    struct fiber *fiber = fiber_using(thread);
+    return fiber && fiber->host == host ? fiber : NULL;
 }
 
 static NEVER_INLINE struct fiber *new_fiber(lua_State *L, struct host *host)
 {
     struct vm *vm = host->vm;
+    /* Whatever makes a Lua object may run finalizers, and those need their service. */
+    struct host *outer = current_host;
+    current_host = host;
     lua_State *thread = lua_newthread(L);
+    current_host = outer;
     int reference = luaL_ref(L, LUA_REGISTRYINDEX);
     struct fiber *fiber = must_alloc(sizeof *fiber);
     *fiber = (struct fiber){.L = thread, .reference = reference};
@@ -140,6 +150,15 @@ void fiber_kill(struct fiber *fiber, lua_State *from, const char *cause)
     lua_pop(L, 1);
 }
 
+bool fiber_cancel(struct fiber *fiber, lua_State *L)
+{
+    if (fiber == fiber->host->running || fiber->state == FIBER_RUNNING ||
+        fiber->state == FIBER_PAUSED)
+        return false;
+    fiber_kill(fiber, L, "the handler's coroutine was killed (outcome unknown)");
+    return true;
+}
+
 static void end_in_error(struct fiber *fiber)
 {
     struct host *host = fiber->host;
@@ -149,7 +168,9 @@ static void end_in_error(struct fiber *fiber)
     lua_pushvalue(fiber->L, -1);
     char *cause = vm_take_error(host, fiber->L);
     lua_checkstack(L, LUA_MINSTACK);
+    current_host = host; /* for finalizers */
     luaL_traceback(L, fiber->L, cause, 0);
+    current_host = NULL;
     if (fiber->request.exists)
         log_error(host->service, "error in a request from :%08x: %s", fiber->request.source,
                   lua_tostring(L, -1));

@@ -18,6 +18,27 @@ static int call_finalizer(lua_State *L)
     return 0;
 }
 
+static bool has_ready_fibers(const struct host *host)
+{
+    return !list_is_empty(&host->woken) || !list_is_empty(&host->forked);
+}
+
+static void run_ready(struct errand *errand, struct service *service)
+{
+    free(errand);
+    if (service)
+        host_run_ready(host_of_service(service));
+}
+
+/* What was forked or woken outside the service's turn would otherwise wait for its next message. */
+static void ask_for_turn(const struct host *host)
+{
+    struct errand *errand = must_alloc(sizeof *errand);
+    errand->run = run_ready;
+    if (!service_post(host_handle(host), errand))
+        free(errand);
+}
+
 static int finalize_guard(lua_State *L)
 {
     struct host **guard = lua_touserdata(L, 1), *owner = *guard, *bystander = current_host;
@@ -26,6 +47,7 @@ static int finalize_guard(lua_State *L)
     *guard = NULL;
     struct vm *vm = owner->vm;
     struct host *resident = vm->resident;
+    bool was_unwinding = vm->unwinding, was_ready = has_ready_fibers(owner);
     lua_pushglobaltable(L);
     slot_push(L, owner, SLOT_GLOBALS);
     lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
@@ -37,6 +59,12 @@ static int finalize_guard(lua_State *L)
         log_warning(owner->service, "error in __gc: %s",
                     lua_isstring(L, -1) ? lua_tostring(L, -1) : "?");
 
+    if (owner != bystander) {
+        /* Its skynet.exit is not for the code that it has interrupted. */
+        vm->unwinding = was_unwinding;
+        if (!was_ready && has_ready_fibers(owner))
+            ask_for_turn(owner);
+    }
     current_host = bystander;
     vm->resident = resident;
     lua_settop(L, 2);

@@ -5,6 +5,13 @@
 #include "node/log/log.h"
 #include "node/lua/runtime.h"
 
+/* A signal's error can be caught, so that `__close` handlers run, unless the code goes on this
+ * long. */
+#define CATCHABLE_NS (100 * NS_PER_MS)
+/* For the `__close` handlers and finalizers of a service that has ended. */
+#define CLEANUP_NS NS_PER_S
+#define INTERRUPTED "signal 0: interrupted"
+
 static _Atomic(void (*)(lua_State *, struct service *)) sampler;
 
 static void on_instruction(lua_State *L, lua_Debug *frame);
@@ -41,7 +48,7 @@ int interrupt_unwind(lua_State *L, struct host *host)
 {
     host->vm->unwinding = true;
     set_hook(host->vm, L);
-    return luaL_error(L, host->has_exited ? "the service has ended" : "signal 0: interrupted");
+    return luaL_error(L, host->has_exited ? "the service has ended" : INTERRUPTED);
 }
 
 void interrupt_end_unwinding(struct vm *vm, lua_State *thread)
@@ -58,6 +65,36 @@ static void log_stack(lua_State *L, const struct host *host)
     lua_pop(L, 1);
 }
 
+static void answer_signal(lua_State *L, struct host *host, bool has_raised)
+{
+    struct vm *vm = host->vm;
+    if (!has_raised) {
+        vm->raised_in = host->running;
+        vm->unwinds_at_ns = clock_now_ns() + CATCHABLE_NS;
+    }
+    if (vm->raised_in != host->running)
+        return;
+    if (clock_now_ns() > vm->unwinds_at_ns)
+        interrupt_unwind(L, host);
+    host->service->state |= SERVICE_INTERRUPTED | SERVICE_SIGNALLED | SERVICE_RAISED;
+    if (!has_raised)
+        luaL_error(L, INTERRUPTED);
+}
+
+static void answer_end(lua_State *L, struct host *host)
+{
+    if (!host->has_exited) {
+        log_stack(L, host);
+        /* What it has queued must not run either. */
+        host->has_exited = true;
+        interrupt_unwind(L, host);
+    }
+    if (!host->cleanup_ends_ns)
+        host->cleanup_ends_ns = clock_now_ns() + CLEANUP_NS;
+    if (clock_now_ns() > host->cleanup_ends_ns)
+        interrupt_unwind(L, host);
+}
+
 static void on_instruction(lua_State *L, lua_Debug *frame)
 {
     struct host *host = host_of(L);
@@ -65,15 +102,12 @@ static void on_instruction(lua_State *L, lua_Debug *frame)
     if (host->vm->unwinding)
         interrupt_unwind(L, host);
     clear_hook(host->vm, L);
-    uint32_t state = atomic_fetch_and(&service->state, ~(SERVICE_INTERRUPTED | SERVICE_SIGNALLED));
+    uint32_t state = atomic_fetch_and(&service->state,
+                                      ~(SERVICE_INTERRUPTED | SERVICE_SIGNALLED | SERVICE_RAISED));
     if (state & SERVICE_ENDED) {
-        /* What it has queued must not run either. */
-        if (!host->has_exited)
-            log_stack(L, host);
-        host->has_exited = true;
-        interrupt_unwind(L, host);
+        answer_end(L, host);
     } else if (state & SERVICE_SIGNALLED) {
-        interrupt_unwind(L, host);
+        answer_signal(L, host, state & SERVICE_RAISED);
     } else if (state & SERVICE_INTERRUPTED) {
         log_stack(L, host);
     } else if (state & SERVICE_SAMPLED && sampler) {
@@ -98,7 +132,16 @@ void interrupt_signal(struct service *service, int number)
                  (double)RELAXED_LOAD(&service->stats.memory_bytes) / 1024);
 }
 
-/* ---- coroutine.resume and coroutine.wrap */
+/* ---- coroutine.resume, wrap and close */
+
+/* Calls a function of the stock library that runs code in `thread`. */
+static int run_in(lua_State *L, struct host *host, lua_State *thread, lua_CFunction stock)
+{
+    host->vm->active = thread;
+    int results = stock(L);
+    host->vm->active = L;
+    return host->vm->unwinding ? interrupt_unwind(L, host) : results;
+}
 
 /* Runs the stock coroutine.resume, in upvalue 1, on the stack as it is. */
 static int resume(lua_State *L)
@@ -109,16 +152,31 @@ static int resume(lua_State *L)
     if (!host || !thread)
         return stock(L);
     /* The runtime would go on to resume one that the program had already run to its end. */
-    const struct fiber *fiber = fiber_of_thread(host, thread);
+    const struct fiber *fiber = fiber_using(thread);
     if (fiber && fiber != host->running) {
         lua_pushboolean(L, false);
         lua_pushliteral(L, "cannot resume a coroutine that skynet is scheduling");
         return 2;
     }
-    host->vm->active = thread;
-    int results = stock(L);
-    host->vm->active = L;
-    return host->vm->unwinding ? interrupt_unwind(L, host) : results;
+    return run_in(L, host, thread, stock);
+}
+
+/* Upvalues: the stock resume and close. */
+static int close_coroutine(lua_State *L)
+{
+    struct host *host = current_host;
+    lua_CFunction stock = lua_tocfunction(L, lua_upvalueindex(2));
+    lua_State *thread = lua_tothread(L, 1);
+    if (!host || !thread)
+        return stock(L);
+    /* If it is a neighbour's now, it has ended for this service. */
+    struct fiber *fiber = fiber_using(thread);
+    if (fiber && (fiber->host != host || fiber_cancel(fiber, L))) {
+        lua_pushboolean(L, true);
+        return 1;
+    }
+    /* With this status it has nothing to close, or is running, for which the stock one raises. */
+    return lua_status(thread) == LUA_OK ? stock(L) : run_in(L, host, thread, stock);
 }
 
 /* Upvalues: the stock resume, the coroutine, and the stock close. */
@@ -159,6 +217,7 @@ void interrupt_open(lua_State *L)
     lua_getglobal(L, "coroutine");
     lua_getfield(L, -1, "resume");
     lua_getfield(L, -2, "close");
-    luaL_setfuncs(L, (luaL_Reg[]){{"resume", resume}, {"wrap", wrap}, {0}}, 2);
+    luaL_setfuncs(
+        L, (luaL_Reg[]){{"resume", resume}, {"wrap", wrap}, {"close", close_coroutine}, {0}}, 2);
     lua_pop(L, 1);
 }

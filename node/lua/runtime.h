@@ -32,13 +32,16 @@ struct vm {
         int mask, count;
     } user_hook;      /* displaced by an interruption */
     struct map codes; /* that the state uses in place */
+    /* While its service is marked as RAISED: who got the error, and when it becomes uncatchable. */
+    const struct fiber *raised_in;
+    uint64_t unwinds_at_ns;
 };
 
 /* Something that will end with a reply, a failure or a timeout. It has a session while it lasts. */
 struct wait {
     struct timer timer;
     int callback; /* a reference to a function, or 0 in a fiber's own wait */
-    bool is_call;
+    bool is_call, is_watch;
     struct address to;
 };
 
@@ -115,8 +118,9 @@ struct host {
     struct wait **waits;
     uint32_t wait_capacity, wait_count;
     int32_t last_session, last_id;
-    int slots[SLOT_COUNT]; /* references, or 0 */
-    size_t limit_bytes;    /* 0 for none */
+    int slots[SLOT_COUNT];    /* references, or 0 */
+    size_t limit_bytes;       /* 0 for none */
+    uint64_t cleanup_ends_ns; /* 0 unless it is slow to end */
     struct part *parts;
     struct launch *launch; /* until `start` has returned */
     bool is_loading, has_called_start, has_exited;
@@ -238,6 +242,10 @@ void fiber_resume(struct fiber *fiber, int arguments);
 /* Ends a fiber that is not running, closes its variables, and fails its call with `cause`. `from`
  * is the running thread, or NULL outside Lua. */
 void fiber_kill(struct fiber *fiber, lua_State *from, const char *cause);
+/* Inside Lua, for skynet.killthread and its like. False means that it is in the middle of a run. */
+bool fiber_cancel(struct fiber *fiber, lua_State *L);
+/* The fiber that has this thread in use, for any service of the state, or NULL. */
+struct fiber *fiber_using(lua_State *thread);
 /* The host's fiber with this thread, or NULL. */
 struct fiber *fiber_of_thread(const struct host *host, lua_State *thread);
 void fibers_free_idle(lua_State *L, struct vm *vm);
@@ -324,6 +332,8 @@ int send_return_values(lua_State *L, enum wait_outcome outcome, const struct mes
 /* Returns whether the caller is still there. */
 bool send_reply(struct host *host, uint32_t caller, int32_t session, struct message *message);
 void send_configure(uint64_t call_timeout_ns);
+/* What HOST_USUAL_TIMEOUT stands for. */
+uint64_t send_usual_timeout_ns(void);
 
 /* ---- interrupt.c */
 
@@ -335,7 +345,7 @@ void interrupt_set_sampler(void (*function)(lua_State *L, struct service *servic
 int interrupt_unwind(lua_State *L, struct host *host);
 /* Outside Lua, once it has. */
 void interrupt_end_unwinding(struct vm *vm, lua_State *thread);
-/* Replaces coroutine.resume and wrap with ones that keep `active` right. */
+/* Replaces coroutine.resume, wrap and close with ones that know of fibers and of `active`. */
 void interrupt_open(lua_State *L);
 
 /* ---- trace.c */

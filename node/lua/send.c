@@ -14,6 +14,11 @@ void send_configure(uint64_t call_timeout_ns)
     usual_timeout_ns = call_timeout_ns ? call_timeout_ns : HOST_NO_TIMEOUT;
 }
 
+uint64_t send_usual_timeout_ns(void)
+{
+    return usual_timeout_ns;
+}
+
 static int report_unsent(lua_State *L, struct host *host, const struct address *to,
                          enum send_result result)
 {

@@ -224,6 +224,7 @@ char *vm_take_error(struct host *host, lua_State *from)
         vm_enter(host, L);
         lua_pcall(L, 1, 1, 0);
         vm_leave(host);
+        interrupt_end_unwinding(host->vm, L);
     }
     const char *text =
         lua_type(L, -1) == LUA_TSTRING ? lua_tostring(L, -1) : "an error that is not text";

@@ -188,6 +188,8 @@ void wait_cancel(lua_State *L, struct host *host, struct wait *wait)
                                    "will resume; use skynet.coroutine");
     else if (wait->is_call)
         route_forget(&wait->to, host_handle(host), wait->timer.session);
+    if (wait->is_watch)
+        observe_unwatch(wait->to.handle, host_handle(host), wait->timer.session);
     delist(L, host, wait);
     if (fiber) {
         list_remove(&fiber->link);

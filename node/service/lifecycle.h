@@ -1,6 +1,7 @@
 /* What the files of node/service share, and the hosts of services may use. */
 #ifndef NODE_SERVICE_LIFECYCLE_H
 #define NODE_SERVICE_LIFECYCLE_H
+#include "node/base/map.h"
 #include "node/service/service.h"
 
 #include <stdio.h>
@@ -20,12 +21,13 @@ enum service_state {
     SERVICE_LISTED = 2048,     /* the launcher lists it */
     SERVICE_OVERFULL = 4096,   /* crowded at the last look, so senders look each time */
     SERVICE_STARTED = 8192,    /* its module's `start` has succeeded */
+    SERVICE_RAISED = 16384,    /* the message in hand has had the error that a signal asked for */
 };
 
 /* What few services need. Their turn only. */
 struct service_extras {
-    struct inbox_item *watchers; /* PTYPE_WATCH calls */
-    size_t watcher_count, watchers_pruned_at;
+    struct map watches; /* the PTYPE_WATCH calls: a set of callers with their sessions */
+    size_t watches_pruned_at;
     const _Atomic uint64_t *lease_until_ns;
     FILE *message_log;
     size_t overload_length; /* of the last warning */
@@ -79,13 +81,16 @@ size_t service_count(void);
 uint32_t service_exit_monitor(void);
 void service_set_exit_monitor(uint32_t handle);
 
-/* observe.c: in the service's turn, but for the first. */
+/* observe.c: in the service's turn, unless it says otherwise. */
+/* Any thread. */
 bool observe_set_message_log(uint32_t handle, bool on);
 /* Before each message of an observed service. False means that the service has ended instead. */
 bool observe_message(struct service *service, const struct message *message);
 void observe_overload(struct service *service, size_t length);
-/* Keeps a PTYPE_WATCH call until the service ends. */
-void observe_add_watcher(struct service *service, struct message *call);
+/* Takes over a PTYPE_WATCH message. */
+void observe_note_watch(struct service *service, struct message *message);
+/* Any thread. Tells a watched service, here or in the mesh, that the watch is off. */
+void observe_unwatch(uint32_t watched, uint32_t watcher, int32_t session);
 void observe_end(struct service *service);
 
 /* pressure.c */

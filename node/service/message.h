@@ -11,7 +11,8 @@
 
 #include <string.h>
 
-/* A call of this type gets no reply but the error that ends it, when its receiver ends. */
+/* A call of this type gets no reply but the error that ends it, when its receiver ends. A
+ * message that is no call takes back the one with its source and session. */
 #define PTYPE_WATCH 254
 #define PTYPE_TRACE 12
 

@@ -10,6 +10,7 @@
 #include <inttypes.h>
 
 #define OVERLOAD_FORGOTTEN_NS (60 * NS_PER_S)
+#define UNPRUNED_WATCHES 16
 
 /* Sets the lease, or else turns the message log on or off. */
 struct change {
@@ -140,28 +141,40 @@ void observe_overload(struct service *service, size_t length)
 }
 
 /* Or a service that lives long would keep a call for every watcher that it has outlived. */
-static void prune_watchers(struct service_extras *extras)
+static void prune_watches(struct service_extras *extras)
 {
-    for (struct inbox_item **place = &extras->watchers; *place;) {
-        struct message *call = CONTAINER_OF(*place, struct message, link);
-        if (handle_is_gone(call->source)) {
-            *place = call->link.next;
-            extras->watcher_count--;
-            message_free(call);
-        } else {
-            place = &call->link.next;
-        }
+    struct map kept = {0};
+    MAP_EACH (entry, &extras->watches) {
+        if (!handle_is_gone((uint32_t)(entry->id >> 32)))
+            map_put(&kept, entry->id, entry->value);
     }
-    extras->watchers_pruned_at = extras->watcher_count;
+    map_free(&extras->watches);
+    extras->watches = kept;
+    extras->watches_pruned_at = kept.count;
 }
 
-void observe_add_watcher(struct service *service, struct message *call)
+void observe_note_watch(struct service *service, struct message *message)
 {
     struct service_extras *extras = extras_of(service);
-    call->link.next = extras->watchers;
-    extras->watchers = &call->link;
-    if (++extras->watcher_count > 2 * extras->watchers_pruned_at)
-        prune_watchers(extras);
+    uint64_t key = (uint64_t)message->source << 32 | (uint32_t)message->session;
+    if (message->flags & MESSAGE_CALL)
+        map_put(&extras->watches, key, service);
+    else
+        map_remove(&extras->watches, key);
+    message_free(message);
+    if (extras->watches.count > 2 * extras->watches_pruned_at + UNPRUNED_WATCHES)
+        prune_watches(extras);
+}
+
+void observe_unwatch(uint32_t watched, uint32_t watcher, int32_t session)
+{
+    /* An outlet hears of it through route_forget(). */
+    const struct service *service = handle_pin(watched);
+    bool has_mailbox = service ? !service->outlet : !handle_is_local(watched);
+    if (service)
+        handle_unpin();
+    if (has_mailbox)
+        route_send(NULL, watched, message_stamp(message_new(0), watcher, PTYPE_WATCH, session));
 }
 
 void observe_end(struct service *service)
@@ -169,12 +182,10 @@ void observe_end(struct service *service)
     struct service_extras *extras = service->extras;
     if (!extras)
         return;
-    while (extras->watchers) {
-        struct message *call = CONTAINER_OF(extras->watchers, struct message, link);
-        extras->watchers = call->link.next;
-        route_fail(service_handle(service), call->source, call->session, "%s", service->end_cause);
-        message_free(call);
-    }
+    MAP_EACH (entry, &extras->watches)
+        route_fail(service_handle(service), (uint32_t)(entry->id >> 32), (int32_t)entry->id, "%s",
+                   service->end_cause);
+    map_free(&extras->watches);
     set_message_log(service, false);
     free(extras);
 }

@@ -14,7 +14,7 @@ enum {
     OVERLOAD_LENGTH = 1024,
     /* How long a service that has been killed may go on with the message in hand. */
     KILL_GRACE_NS = 100 * NS_PER_MS,
-    FOR_ONE_MESSAGE = SERVICE_INTERRUPTED | SERVICE_REPORTED | SERVICE_SIGNALLED,
+    FOR_ONE_MESSAGE = SERVICE_INTERRUPTED | SERVICE_REPORTED | SERVICE_SIGNALLED | SERVICE_RAISED,
     NEEDS_ATTENTION =
         SERVICE_ENDED | SERVICE_PAUSED | SERVICE_CROWDED | SERVICE_STALLED | FOR_ONE_MESSAGE,
 };
@@ -46,7 +46,7 @@ static inline void deliver(struct service *service, struct message *message)
         struct errand *errand = CONTAINER_OF(message, struct errand, message);
         errand->run(errand, service);
     } else if (UNLIKELY(message->type == PTYPE_WATCH)) {
-        observe_add_watcher(service, message);
+        observe_note_watch(service, message);
     } else {
         service->handler(service, message);
     }
@@ -163,8 +163,8 @@ bool turn_overrun(uint32_t handle, uint64_t held_ns, uint64_t *ended_at_ns)
     if (held_ns > ENDLESS_NS && !service_is(service, SERVICE_REPORTED)) {
         service->state |= SERVICE_ENDLESS | SERVICE_REPORTED | SERVICE_INTERRUPTED;
         log_warning(service,
-                    "has been busy with one message for %u s: it may be in an endless loop",
-                    (unsigned)(held_ns / NS_PER_S));
+                    "has been busy with one message for %u s: %s may be in an endless loop",
+                    (unsigned)(held_ns / NS_PER_S), service->name);
     }
     bool wanted = service_is(service, SERVICE_INTERRUPTED);
     handle_unpin();

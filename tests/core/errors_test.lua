@@ -188,3 +188,10 @@ kit.case("newservice names what went wrong", function()
     test.ok(kit.launch(function() end))
     test.logged "inline_%S+ .*never called skynet.start"
 end)
+
+test.case("call_timeout covers skynet.request, and no watch", { config = { call_timeout = 1 } }, function()
+    local probe, heard = kit.probe(), false
+    skynet.watch(probe, function() heard = true end)
+    local _, reply = skynet.request({ probe, "lua", "hold", "key" }):select(1000)()
+    test.eq({ reply, heard }, { false, false })
+end)

@@ -17,6 +17,31 @@ kit.case("watch reports an end once, also one that is past", function()
     test.eq(heard, { { watched, "killed" }, { watched, "no such" } })
 end)
 
+-- Each watch that the service still kept would come as an error at its end.
+local function expect_cancelled_watches_to_go(watched)
+    local heard
+    for _ = 1, 100 do
+        skynet.cancel(skynet.watch(watched, error))
+    end
+    skynet.watch(watched, function() heard = true end)
+    local before = skynet.stat "message"
+    test.raises("exited", skynet.call, watched, "lua", "exit")
+    while not heard do
+        skynet.sleep(5)
+    end
+    kit.settle()
+    test.ok(skynet.stat "message" - before < 100)
+end
+
+kit.case("the watched service forgets a watch that is cancelled", function()
+    expect_cancelled_watches_to_go(kit.probe())
+end)
+
+test.case("and so does one on another node", function()
+    local a, b = test.mesh(2)
+    a:run(expect_cancelled_watches_to_go, b:run(kit.probe))
+end)
+
 kit.case("supervise restarts with a growing delay, up to its limit", function()
     local starts, record = kit.journal()
     local cause
@@ -49,10 +74,21 @@ end)
 kit.case("a unique service that has ended or failed can be started again", function()
     local first = skynet.uniqueservice "probe"
     skynet.kill(first)
-    test.eventually(function() return kit.alive(skynet.uniqueservice "probe") end)
+    test.ok(kit.alive(skynet.uniqueservice "probe"))
     test.raises("no service 'late'", skynet.uniqueservice, "late")
     test.service("late", function() skynet.start(function() end) end)
     test.ok(kit.alive(skynet.uniqueservice "late"))
+end)
+
+kit.case("a unique service that is still winding up is not given out", { real_time = true }, function()
+    test.service("lingerer", function()
+        _G.kept = setmetatable({}, { __gc = function() kit.burn(0.05) end })
+        kit.serve { exit = skynet.exit }
+    end)
+    for _, arguments in ipairs { { "lingerer" }, { true, "lingerer" } } do
+        test.raises("exited", skynet.call, skynet.uniqueservice(table.unpack(arguments)), "lua", "exit")
+        test.ok(kit.alive(skynet.uniqueservice(table.unpack(arguments))))
+    end
 end)
 
 kit.case("the launcher lists, measures and kills", function()

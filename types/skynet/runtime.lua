@@ -48,8 +48,14 @@ function runtime.waits() end
 
 function runtime.free_idle_coroutines() end
 
+---@param only? integer a handle
 ---@return table<integer, { line: string, listed: boolean, memory: integer }>
-function runtime.services() end
+function runtime.services(only) end
+
+--- Whether it is a handle of this node that no service has.
+---@param handle integer
+---@return boolean
+function runtime.is_gone(handle) end
 
 ---@return integer
 function runtime.handle_counter() end

@@ -10,7 +10,8 @@ function kit.case(name, options, body)
         options, body = {}, options
     end
     test.case(name, options, body)
-    local pooled = { config = { pooled = "*", pool_states = 1 } }
+    -- "*" leaves out built-in services, such as the one that runs the body.
+    local pooled = { config = { pooled = "*,test/agent", pool_states = 1 } }
     for key, value in pairs(options) do
         pooled[key] = pooled[key] or value
     end
