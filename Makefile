@@ -39,6 +39,10 @@ PROJECT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-fra
 else
 LIBS := -Wl,--push-state,--no-as-needed -lmimalloc -Wl,--pop-state $(LIBS)
 endif
+# Without it, a prefetch for writing is compiled as one for reading.
+ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine)),)
+PROJECT_CFLAGS += -mprfchw
+endif
 ifeq ($(LTO),1)
 PROJECT_CFLAGS += -flto=auto
 # Once it inlines across files, gcc takes both branches of message_free() for possible.

@@ -37,19 +37,28 @@ static inline bool inbox_is_empty(const struct inbox *inbox)
     return atomic_load(&inbox->newest) == NULL;
 }
 
-/* Consumer, while awake. Everything pushed so far, oldest first. */
-static inline struct inbox_item *inbox_take(struct inbox *inbox)
+/* Consumer, while awake. Everything pushed so far, oldest first. `visit` may be NULL, and sees the
+ * items newest first. */
+static inline struct inbox_item *inbox_take_visiting(struct inbox *inbox,
+                                                     void (*visit)(struct inbox_item *item))
 {
     if (inbox_is_empty(inbox))
         return NULL;
     struct inbox_item *item = atomic_exchange(&inbox->newest, NULL), *oldest = NULL;
     while (item) {
         struct inbox_item *earlier = item->next;
+        if (visit)
+            visit(item);
         item->next = oldest;
         oldest = item;
         item = earlier;
     }
     return oldest;
+}
+
+static inline struct inbox_item *inbox_take(struct inbox *inbox)
+{
+    return inbox_take_visiting(inbox, NULL);
 }
 
 /* Consumer. False means that there are items, and it stays awake. After true, another thread may

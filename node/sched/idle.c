@@ -9,6 +9,7 @@
  * sees the other. A worker's own queue needs no such care, for its owner is awake. */
 #include "node/sched/worker.h"
 
+#include "node/base/cell.h"
 #include "node/base/clock.h"
 #include "node/sched/alarm.h"
 
@@ -186,8 +187,10 @@ void idle_until_work(struct worker *worker)
         scheduler.searching--;
         if (found)
             break;
-        if (UNLIKELY(worker->should_trim) && atomic_exchange(&worker->should_trim, false))
+        if (UNLIKELY(worker->should_trim) && atomic_exchange(&worker->should_trim, false)) {
+            cell_trim();
             mi_collect(true);
+        }
         if (spare || !loop_try_acquire()) {
             park(worker);
             continue;

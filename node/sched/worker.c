@@ -13,6 +13,7 @@
  * which spreads a conversation over cores and makes it several times slower. */
 #include "node/sched/worker.h"
 
+#include "node/base/cell.h"
 #include "node/base/clock.h"
 
 #include <signal.h>
@@ -186,6 +187,7 @@ static void run(struct worker *worker, struct task *task)
 static void work(void *argument)
 {
     struct worker *worker = self = argument;
+    cell_open_stock();
     worker->now_ns = stopwatch_read(&worker->watch);
     for (;;) {
         if (UNLIKELY(worker->now_ns >= worker->slice_ends_ns) && worker_has_tasks(worker))

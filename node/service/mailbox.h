@@ -56,6 +56,15 @@ static inline bool mailbox_admit(struct mailbox *mailbox, const struct message *
 /* Any thread. True means that the service was asleep, and is the caller's to wake. */
 static inline bool mailbox_push(struct mailbox *mailbox, struct message *message)
 {
+    /* Reversing a flood from another core would wait for one cache miss after another. So each
+     * message points further back than its link does, and the misses overlap. */
+    static _Thread_local struct {
+        const void *messages[8];
+        unsigned count;
+    } recent;
+    const void **oldest = &recent.messages[recent.count++ % COUNT_OF(recent.messages)];
+    message->earlier = *oldest;
+    *oldest = message;
     return inbox_push(&mailbox->inbox, &message->link);
 }
 
@@ -67,13 +76,19 @@ static inline void mailbox_push_front(struct mailbox *mailbox, struct message *m
     mailbox->taken = &message->link;
 }
 
+static inline void mailbox_fetch_earlier(struct inbox_item *item)
+{
+    __builtin_prefetch(CONTAINER_OF(item, struct message, link)->earlier, 1);
+}
+
 /* Consumer. NULL means empty. */
 static inline struct message *mailbox_pop(struct mailbox *mailbox)
 {
-    struct inbox_item *item = mailbox->taken ? mailbox->taken : inbox_take(&mailbox->inbox);
+    struct inbox_item *item = mailbox->taken ? mailbox->taken : inbox_take_visiting(&mailbox->inbox, mailbox_fetch_earlier);
     if (!item)
         return NULL;
     mailbox->taken = item->next;
+    __builtin_prefetch(item->next);
     struct message *message = CONTAINER_OF(item, struct message, link);
     uint64_t out = atomic_load_explicit(&mailbox->load_out, memory_order_relaxed);
     atomic_store_explicit(&mailbox->load_out, out + mailbox_load_of(message), memory_order_release);

@@ -6,6 +6,7 @@
 #ifndef NODE_SERVICE_MESSAGE_H
 #define NODE_SERVICE_MESSAGE_H
 #include "node/base/base.h"
+#include "node/base/cell.h"
 #include "node/base/inbox.h"
 #include "node/skynet.h"
 
@@ -39,6 +40,7 @@ struct message {
     struct inbox_item link;
     void *data;                  /* the message's own, unless it has an owner and is not inline */
     struct message_owner *owner; /* usually NULL */
+    const void *earlier; /* for the mailbox to prefetch; it may be long gone */
     uint32_t size;
     uint32_t source;
     int32_t session;
@@ -46,12 +48,17 @@ struct message {
     uint8_t flags;
 };
 
+static inline bool message_fits_cell(size_t header_at)
+{
+    return header_at + sizeof(struct message) <= CELL_BYTES;
+}
+
 /* An inline message whose payload the caller writes; a terminator follows it. */
 static inline struct message *message_new(size_t size)
 {
     assert(size <= UINT32_MAX);
     size_t header_at = (size + 8) & ~(size_t)7;
-    char *block = must_alloc(header_at + sizeof(struct message));
+    char *block = message_fits_cell(header_at) ? cell_new() : must_alloc(header_at + sizeof(struct message));
     block[size] = '\0';
     struct message *message = (struct message *)(block + header_at);
     *message = (struct message){.data = block, .size = (uint32_t)size, .flags = MESSAGE_INLINE};
@@ -70,7 +77,7 @@ static inline struct message *message_copy(const void *bytes, size_t size)
 static inline struct message *message_wrap(void *data, size_t size, struct message_owner *owner)
 {
     assert(size <= UINT32_MAX);
-    struct message *message = must_alloc(sizeof *message);
+    struct message *message = cell_new();
     *message = (struct message){.data = data, .size = (uint32_t)size, .owner = owner};
     return message;
 }
@@ -93,12 +100,14 @@ static inline bool message_is_reply(const struct message *message)
 static inline void message_free(struct message *message)
 {
     struct message_owner *owner = message->owner;
-    if (message->flags & MESSAGE_INLINE) {
-        free(message->data);
-    } else {
+    if (!(message->flags & MESSAGE_INLINE)) {
         if (!owner)
             free(message->data);
-        free(message);
+        cell_free(message);
+    } else if (message_fits_cell((size_t)((char *)message - (char *)message->data))) {
+        cell_free(message->data);
+    } else {
+        free(message->data);
     }
     if (UNLIKELY(owner))
         owner->release(owner);
