@@ -1,5 +1,5 @@
-/* Noise_NNpsk0_25519_ChaChaPoly_SHA256 (revision 34) on libsodium. It has no randomness and no
- * I/O of its own. One thread at a time for each object. */
+/* Noise_NNpsk0_25519_ChaChaPoly_SHA256 (revision 34) on libsodium and OpenSSL. It has no randomness
+ * and no I/O of its own. One thread at a time for each object. */
 #ifndef HARBOR_LINK_NOISE_H
 #define HARBOR_LINK_NOISE_H
 #include "node/base/base.h"
