@@ -97,7 +97,8 @@ struct link *link_open(struct link_group *group, const char *label, void *user)
     link->flush.run = write_task;
     link->wait_until_ns = link->ack_at_ns = NEVER;
     pthread_mutex_init(&link->write_lock, NULL);
-    pthread_mutex_init(&link->lock, NULL);
+    /* Senders hold it for much less time than it takes to go to sleep. */
+    link->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     outbox_init(&link->outbox);
     list_init(&link->waiting);
     list_init(&link->sharers);
