@@ -1,15 +1,17 @@
 #include "node/builtin.h"
 
 #include <stdbool.h>
+#include <stdlib.h>
 #include <string.h>
+
+static int compare_path(const void *path, const void *file)
+{
+    return strcmp(path, ((const struct builtin_file *)file)->path);
+}
 
 const struct builtin_file *builtin_find_file(const char *path)
 {
-    for (const struct builtin_file *file = builtin_files; file->path; file++) {
-        if (strcmp(file->path, path) == 0)
-            return file;
-    }
-    return NULL;
+    return bsearch(path, builtin_files, builtin_file_count, sizeof *builtin_files, compare_path);
 }
 
 static bool spells(const char *symbol, const char *module_name)

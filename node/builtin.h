@@ -18,7 +18,8 @@ struct builtin_library {
 };
 
 /* Each table ends with a zeroed item. */
-extern const struct builtin_file builtin_files[];
+extern const struct builtin_file builtin_files[]; /* sorted by path */
+extern const size_t builtin_file_count;
 extern const struct builtin_library builtin_libraries[];
 /* Every `const struct module NAME_module = `. */
 extern const struct module *const builtin_modules[];

@@ -10,6 +10,7 @@ for path in "$@"; do
     *) files+=("$path") ;;
     esac
 done
+mapfile -t files < <(printf '%s\n' "${files[@]}" | LC_ALL=C sort)
 
 # The first group of an extended regular expression, for each line of C that it starts.
 defined() { sed -nE "s/^$1.*/\\1/p" "${sources[@]}" | LC_ALL=C sort; }
@@ -31,6 +32,7 @@ for name in "${key_tables[@]}"; do echo "extern const struct config_key ${name}[
 echo 'const struct builtin_file builtin_files[] = {'
 for i in "${!files[@]}"; do echo "{\"${files[i]}\", file_$i, end_$i},"; done
 echo '{0}};'
+echo "const size_t builtin_file_count = ${#files[@]};"
 echo 'const struct builtin_library builtin_libraries[] = {'
 for name in "${libraries[@]}"; do echo "{\"$name\", luaopen_$name},"; done
 echo '{0}};'

@@ -240,16 +240,20 @@ static bool find_in_system(lua_State *L, const char *name)
     return try_searcher(L);
 }
 
+static bool find_anywhere(lua_State *L, struct host *host, const char *name)
+{
+    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
+    return find_by_other_spelling(L, host, name) || find_with_searchers(L, host) ||
+           find_builtin(L, name) || find_alias(L, name) || find_in_system(L, name) ||
+           find_in_lost_tree(L, host, name);
+}
+
 void search_module(lua_State *L, struct host *host)
 {
     const char *name = lua_tostring(L, NAME);
     lua_pushliteral(L, "");
     lua_pushnil(L);
-    luaL_checkstack(L, 2 * LUA_MINSTACK, NULL);
-    if (!(is_always_ours(name) && find_builtin(L, name)) &&
-        !find_by_other_spelling(L, host, name) && !find_with_searchers(L, host) &&
-        !find_builtin(L, name) && !find_alias(L, name) && !find_in_system(L, name) &&
-        !find_in_lost_tree(L, host, name))
+    if (!(is_always_ours(name) && find_builtin(L, name)) && !find_anywhere(L, host, name))
         luaL_error(L, "module '%s' not found:%s", name, lua_tostring(L, LOADER));
     lua_copy(L, -2, LOADER);
     lua_copy(L, -1, ORIGIN);
