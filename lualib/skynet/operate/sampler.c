@@ -19,7 +19,9 @@ static bool thread_runs;
 
 static void append_frame(struct buffer *stack, const lua_Debug *frame, bool is_innermost)
 {
-    const char *name = frame->name ? frame->name : *frame->what == 'm' ? "main chunk" : "function";
+    /* Lua says "?" for a field whose key is in a variable, as a command's usually is. */
+    bool has_name = frame->name && *frame->name != '?';
+    const char *name = has_name ? frame->name : *frame->what == 'm' ? "main chunk" : "function";
     if (*frame->what != 'C')
         buffer_printf(stack, "%s (%s:%d)", name,
                       frame->source[0] == '@' ? frame->source + 1 : frame->short_src,
