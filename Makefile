@@ -195,11 +195,13 @@ $(BUILD)/tests/fuzz/%.run: $(BUILD)/tests/fuzz/%
 	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$<. $<.corpus \
 		$(wildcard tests/fuzz/$(*:_fuzz=)_seeds) 2> $<.log || { tail -n 60 $<.log; exit 1; }
 
+# The analyzer's default budget of paths for a function takes four times as long.
+TIDY_FLAGS := $(filter-out -flto%,$(PROJECT_CFLAGS)) -Inode \
+	-Xclang -analyzer-config -Xclang max-nodes=40000
 tidy: $(patsubst %.c,$(BUILD)/tidy/%.ok,$(filter %.c,$(C_FILES)))
 $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES))
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $< -- $(filter-out -flto%,$(PROJECT_CFLAGS)) -Inode > $@.log 2>&1 || \
-		{ cat $@.log; exit 1; }
+	$(Q)clang-tidy --quiet $< -- $(TIDY_FLAGS) > $@.log 2>&1 || { cat $@.log; exit 1; }
 	@touch $@
 
 .SECONDARY:
