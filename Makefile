@@ -92,7 +92,7 @@ chaos: all ## Kill, freeze and partition a mesh under load. Needs root.
 	@scripts/dependencies.sh test chaos
 	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/chaos/*.lua) $(TEST_OPTIONS)
 
-fuzz: ## Run each fuzzer for FUZZ_SECONDS. Needs clang.
+fuzz: ## Run each fuzzer for FUZZ_SECONDS, from FUZZ_SEED if set. Needs clang.
 	+@$(AGAIN) CC=clang BUILD=build/fuzz SANITIZE=fuzzer-no-link,address,undefined run-fuzzers
 
 lint: ## Check formatting, includes, Lua and shell, and run clang-tidy.
@@ -192,7 +192,7 @@ $(BUILD)/tests/fuzz/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/sim.a $(BU
 run-fuzzers: $(FUZZERS:=.run)
 $(BUILD)/tests/fuzz/%.run: $(BUILD)/tests/fuzz/%
 	@mkdir -p $<.corpus
-	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -artifact_prefix=$<. $<.corpus \
+	$(Q)$< -max_total_time=$(FUZZ_SECONDS) -seed=$(or $(FUZZ_SEED),0) -artifact_prefix=$<. $<.corpus \
 		$(wildcard tests/fuzz/$(*:_fuzz=)_seeds) 2> $<.log || { tail -n 60 $<.log; exit 1; }
 
 # The analyzer's default budget of paths for a function takes four times as long.
