@@ -152,8 +152,10 @@ endif
 $(BUILD)/skyharbor: $(OBJECTS) node/exports.list
 	$(Q)$(LINK) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
 
+# ThreadSanitizer must see each longjmp, and does not know the fortified one.
 $(BUILD)/lua.a: $(STATIC_LUA) $(BUILD)/flags
-	$(Q)objcopy $(RENAMES:%=--redefine-sym %) $< $@
+	$(Q)objcopy $(RENAMES:%=--redefine-sym %) \
+		$(if $(findstring thread,$(SANITIZE)),--redefine-sym __longjmp_chk=longjmp) $< $@
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)

@@ -264,7 +264,9 @@ static int l_exchange(lua_State *L)
         moved = write(fd, request + sent, size - sent);
     struct buffer reply = {0};
     if (moved >= 0 && (moved = shutdown(fd, SHUT_WR)) == 0) {
-        while ((moved = read(fd, buffer_reserve(&reply, READ_BYTES), READ_BYTES)) > 0)
+        /* With a timeout, read() is not restarted after a signal. */
+        while ((moved = TEMP_FAILURE_RETRY(
+                    read(fd, buffer_reserve(&reply, READ_BYTES), READ_BYTES))) > 0)
             reply.size += (size_t)moved;
     }
     const char *problem = moved == 0        ? "the node has ended"
