@@ -1,8 +1,8 @@
 /* Cells: blocks of one cache line, which most messages fit. Each is a block from malloc, so free()
  * takes one too. Any thread.
  *
- * An allocator passes blocks between threads as a list, and following it costs a cache miss for each
- * block. A thread with a stock passes them as an array, and so can fetch them ahead. */
+ * An allocator passes blocks between threads as a list, and following it costs a cache miss for
+ * each block. A thread with a stock passes them as an array, and so can fetch them ahead. */
 #ifndef NODE_BASE_CELL_H
 #define NODE_BASE_CELL_H
 #include "node/base/base.h"

@@ -84,7 +84,9 @@ static inline void mailbox_fetch_earlier(struct inbox_item *item)
 /* Consumer. NULL means empty. */
 static inline struct message *mailbox_pop(struct mailbox *mailbox)
 {
-    struct inbox_item *item = mailbox->taken ? mailbox->taken : inbox_take_visiting(&mailbox->inbox, mailbox_fetch_earlier);
+    struct inbox_item *item = mailbox->taken
+                                  ? mailbox->taken
+                                  : inbox_take_visiting(&mailbox->inbox, mailbox_fetch_earlier);
     if (!item)
         return NULL;
     mailbox->taken = item->next;

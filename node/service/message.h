@@ -40,7 +40,7 @@ struct message {
     struct inbox_item link;
     void *data;                  /* the message's own, unless it has an owner and is not inline */
     struct message_owner *owner; /* usually NULL */
-    const void *earlier; /* for the mailbox to prefetch; it may be long gone */
+    const void *earlier;         /* for the mailbox to prefetch; it may be long gone */
     uint32_t size;
     uint32_t source;
     int32_t session;
@@ -58,7 +58,8 @@ static inline struct message *message_new(size_t size)
 {
     assert(size <= UINT32_MAX);
     size_t header_at = (size + 8) & ~(size_t)7;
-    char *block = message_fits_cell(header_at) ? cell_new() : must_alloc(header_at + sizeof(struct message));
+    char *block =
+        message_fits_cell(header_at) ? cell_new() : must_alloc(header_at + sizeof(struct message));
     block[size] = '\0';
     struct message *message = (struct message *)(block + header_at);
     *message = (struct message){.data = block, .size = (uint32_t)size, .flags = MESSAGE_INLINE};
