@@ -52,8 +52,7 @@ try() {
         "$repository/scripts/typecheck.sh" "$project"
     fi
 
-    read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig \
-        pkg-config --define-variable=prefix="$prefix" --cflags skyharbor)
+    read -ra flags < <(PKG_CONFIG_PATH=$prefix/lib/pkgconfig pkg-config --cflags skyharbor)
     cc -shared -fPIC "${flags[@]}" -o answer.so answer.c
     "$skyharbor" modules.conf | grep -Fx '[3,3]'
 }

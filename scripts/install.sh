@@ -16,7 +16,7 @@ rm -rf "$to/share/skyharbor/types"
 mkdir -p "$to/lib/pkgconfig" "$to/lib/systemd/system"
 sed "s|/usr/bin/|$prefix/bin/|" config/skyharbor@.service >"$to/lib/systemd/system/skyharbor@.service"
 cat >"$to/lib/pkgconfig/skyharbor.pc" <<PC
-prefix=$prefix
+prefix=\${pcfiledir}/../..
 includedir=\${prefix}/include
 typesdir=\${prefix}/share/skyharbor/types
 
