@@ -178,7 +178,8 @@ static int l_now(lua_State *L)
 
 static int l_hpc(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)(clock_now_ns() + clock_skipped_ns()));
+    uint64_t now_ns = clock_now_ns() + clock_skipped_ns();
+    lua_pushinteger(L, (lua_Integer)now_ns);
     return 1;
 }
 

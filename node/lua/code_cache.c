@@ -52,12 +52,12 @@ static struct code *keep(const char *path, struct code *compiled)
     if (!code) {
         code = compiled;
         code->version = ++last_version;
-        code->references++;
         map_put_text(&codes_by_path, path, strlen(path), code);
     }
     code->references++;
     pthread_mutex_unlock(&lock);
-    code_release(compiled);
+    if (code != compiled)
+        code_release(compiled);
     return code;
 }
 

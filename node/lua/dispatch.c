@@ -312,11 +312,10 @@ __attribute__((flatten)) void dispatch_message(struct service *service, struct m
 {
     struct host *host = service->instance;
     host->message = message;
-    if (UNLIKELY(host->takes_detours))
-        take_long_way(host);
-    else if (message->type == PTYPE_RESERVED_LUA)
+    bool is_plain = LIKELY(!host->takes_detours);
+    if (is_plain && message->type == PTYPE_RESERVED_LUA)
         serve(host, LIKELY(host->slots[SLOT_LUA_DISPATCH]) ? serve_lua : serve_any);
-    else if (message->type == PTYPE_RESPONSE)
+    else if (is_plain && message->type == PTYPE_RESPONSE)
         take_reply(host);
     else
         take_long_way(host);

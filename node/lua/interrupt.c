@@ -166,7 +166,7 @@ static int close_coroutine(lua_State *L)
 {
     struct host *host = current_host;
     lua_CFunction stock = lua_tocfunction(L, lua_upvalueindex(2));
-    lua_State *thread = lua_tothread(L, 1);
+    lua_State *thread = lua_isnone(L, 1) ? L : lua_tothread(L, 1);
     if (!host || !thread)
         return stock(L);
     /* If it is a neighbour's now, it has ended for this service. */
@@ -175,6 +175,9 @@ static int close_coroutine(lua_State *L)
         lua_pushboolean(L, true);
         return 1;
     }
+    /* Lua 5.5 would let it close itself, and with it the runtime's own frames. */
+    if (fiber && thread == L)
+        return luaL_error(L, "cannot close a running coroutine that skynet is scheduling");
     /* With this status it has nothing to close, or is running, for which the stock one raises. */
     return lua_status(thread) == LUA_OK ? stock(L) : run_in(L, host, thread, stock);
 }

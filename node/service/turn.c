@@ -93,7 +93,7 @@ static ALWAYS_INLINE void handle_messages(struct service *service)
 }
 
 /* Returns whether the service needs another turn. If not, it is no longer the caller's. */
-static ALWAYS_INLINE bool take_turn(struct service *service, struct task *task)
+static ALWAYS_INLINE bool take_turn(struct service *service, bool has_own_task)
 {
     current = service;
     task_set_label(service_handle(service));
@@ -104,8 +104,8 @@ static ALWAYS_INLINE bool take_turn(struct service *service, struct task *task)
     if (freed)
         return false;
     SOLE_WRITER_ADD(&service->stats.cpu_ns, spent_ns);
-    if (task)
-        task_learn(task);
+    if (has_own_task)
+        task_learn(&service->task);
     if (UNLIKELY(service_is(service, SERVICE_PAUSED)) && pressure_park(service))
         return false;
     return !mailbox_sleep(&service->mailbox);
@@ -113,7 +113,7 @@ static ALWAYS_INLINE bool take_turn(struct service *service, struct task *task)
 
 static void run_service(struct task *task)
 {
-    if (take_turn(CONTAINER_OF(task, struct service, task), task))
+    if (take_turn(CONTAINER_OF(task, struct service, task), true))
         task_defer(task);
 }
 
@@ -123,7 +123,7 @@ static void run_strand(struct task *task)
     while (strand->taken || (strand->taken = inbox_take(&strand->inbox))) {
         struct service *service = CONTAINER_OF(strand->taken, struct service, strand_link);
         strand->taken = strand->taken->next;
-        if (take_turn(service, NULL))
+        if (take_turn(service, false))
             inbox_push(&strand->inbox, &service->strand_link);
         if (task_was_overdue())
             break;

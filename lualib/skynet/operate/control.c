@@ -171,7 +171,7 @@ static bool is_alive(const char *folder, long pid)
         close(fd);
     } else if (errno == ECONNREFUSED) {
         unlink(path);
-        memcpy(path + strlen(path) - 4, "conf", 4);
+        memcpy(path + strlen(path) - 4, "conf", sizeof "conf");
         unlink(path);
     }
     free(path);

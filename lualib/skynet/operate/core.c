@@ -81,7 +81,8 @@ static int l_local_names(lua_State *L)
     const char *bytes = lua_tolstring(L, -1, &size);
     lua_newtable(L);
     struct reader reader = reader_of(bytes, size);
-    for (struct item name, handle; reader_next(&reader, &name) && reader_next(&reader, &handle);) {
+    struct item name = {0}, handle = {0};
+    while (reader_next(&reader, &name) && reader_next(&reader, &handle)) {
         lua_pushlstring(L, name.bytes, name.size);
         lua_pushinteger(L, handle.integer);
         lua_rawset(L, -3);
