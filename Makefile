@@ -153,7 +153,7 @@ $(BUILD)/skyharbor: $(OBJECTS) node/exports.list
 	$(Q)$(LINK) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
 
 # ThreadSanitizer must see each longjmp, and does not know the fortified one.
-$(BUILD)/lua.a: $(STATIC_LUA) $(BUILD)/flags
+$(BUILD)/lua.a: $(STATIC_LUA) $(BUILD)/flags Makefile
 	$(Q)objcopy $(RENAMES:%=--redefine-sym %) \
 		$(if $(findstring thread,$(SANITIZE)),--redefine-sym __longjmp_chk=longjmp) $< $@
 
