@@ -75,7 +75,7 @@ struct link_events {
 
 /* Any thread. The hub on this node's loop. The first call loads the secret, or makes the default
  * one, so call it only when a link is needed. NULL, with `err` set, means that this failed.
- * That call also registers a STOP_MESH step, which flushes every link and says goodbye on it. */
+ * That call also registers steps at stop, which flush every link and say goodbye on it. */
 struct link_hub *link_node_hub(struct error *err);
 
 /* `purpose` and `events` are constants. A group lasts as long as its hub. */

@@ -126,13 +126,18 @@ static void say_goodbye(void *unused)
     link_hub_stop(node.hub);
 }
 
-static void stop(uint64_t deadline_ns)
+static void flush(uint64_t deadline_ns)
 {
     for (bool flushed = false;; uv_sleep(FLUSH_POLL_MS)) {
         loop_call(check_flushed, &flushed);
         if (flushed || clock_now_ns() >= deadline_ns)
             break;
     }
+}
+
+static void stop(uint64_t deadline_ns)
+{
+    flush(deadline_ns);
     loop_call(say_goodbye, NULL);
 }
 
@@ -164,6 +169,8 @@ static void make_hub(struct error *err)
         .close = link_tcp_close,
     };
     node.hub = link_hub_new(&node.host);
+    /* Peers end their links to a node as soon as it has left the mesh. */
+    node_at_stop(STOP_SOCKETS, flush);
     node_at_stop(STOP_MESH, stop);
 }
 

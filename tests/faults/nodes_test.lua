@@ -41,7 +41,8 @@ drill.case("a node that stops says goodbye, after its last sends", {}, function(
     local sink, target = net:service(1), net:service(2)
     local parked = net:park(1, target)
     net[2]:run(function()
-        for number = 1, 5000 do drill.send(sink, "step", number) end
+        for number = 1, 4999 do drill.send(sink, "step", number) end
+        skynet.onshutdown(function() drill.send(sink, "step", 5000, nil, ("x"):rep(6 << 20)) end)
     end)
     test.eq(net[2]:stop(), 0)
     test.raises(parked.join, parked)
