@@ -3,6 +3,7 @@
  *
  * The state's own globals are only a model, which each service gets a copy of. While a service
  * runs, its copy is the state's table of globals, so `load` and C modules use it unawares. */
+#include "node/base/release.h"
 #include "node/config/config.h"
 #include "node/lua/runtime.h"
 
@@ -30,7 +31,7 @@ enum {
 struct pool {
     struct strand strand;
     struct vm *vm;
-    size_t hosts;
+    size_t hosts, most_hosts;
     uint64_t may_collect_ns;
     /* Under the lock. */
     struct pool *next;
@@ -199,6 +200,7 @@ void pool_admit(struct pool *pool, struct host *host)
     if (!pool->vm)
         open_state(pool);
     pool->hosts++;
+    pool->most_hosts = MAX_OF(pool->most_hosts, pool->hosts);
     host->vm = pool->vm;
 }
 
@@ -254,14 +256,22 @@ static void evict(struct pool *pool, struct host *host)
     pool->hosts--;
     if (vm->memory_bytes <= SMALL_STATE_BYTES)
         return;
+    bool is_emptying = pool->hosts < pool->most_hosts / 2;
+    if (is_emptying) {
+        pool->most_hosts--; /* so that one that stays this small stops counting as emptying */
+        release_begin();
+    }
     if (pool->hosts == 0) {
         vm_free(vm);
+        pool->most_hosts = 0;
         pool->vm = NULL;
     } else {
         /* The collector is paced by what is allocated, and a pool that is emptying allocates
          * little. */
-        lua_gc(L, LUA_GCSTEP, GC_STEP_SIZE(MIN_OF(share_bytes * 2, (size_t)SMALL_STATE_BYTES)));
+        lua_gc(L, LUA_GCSTEP, GC_STEP_SIZE(MIN_OF(share_bytes, (size_t)SMALL_STATE_BYTES)));
     }
+    if (is_emptying)
+        release_end();
 }
 
 void pool_leave(struct pool *pool, struct host *host)

@@ -9,8 +9,8 @@
  * sees the other. A worker's own queue needs no such care, for its owner is awake. */
 #include "node/sched/worker.h"
 
-#include "node/base/cell.h"
 #include "node/base/clock.h"
+#include "node/base/release.h"
 #include "node/sched/alarm.h"
 
 enum {
@@ -70,14 +70,10 @@ void idle_set_on_duty(unsigned count)
         worker_add();
 }
 
-/* mimalloc's, which a sanitizer build does without. */
-void mi_collect(bool force) __attribute__((weak));
-
-/* A block goes back to the heap of the thread that made it, and only that thread can release it. */
 void idle_trim_memory(void)
 {
     for (unsigned i = 0, count = scheduler.count; i < count; i++)
-        scheduler.workers[i]->should_trim = mi_collect != NULL;
+        scheduler.workers[i]->should_trim = true;
     pthread_mutex_lock(&scheduler.lock);
     scheduler.parked_count = 0;
     LIST_EACH (link, &scheduler.parked)
@@ -187,10 +183,8 @@ void idle_until_work(struct worker *worker)
         scheduler.searching--;
         if (found)
             break;
-        if (UNLIKELY(worker->should_trim) && atomic_exchange(&worker->should_trim, false)) {
-            cell_trim();
-            mi_collect(true);
-        }
+        if (UNLIKELY(worker->should_trim) && atomic_exchange(&worker->should_trim, false))
+            release_this_thread();
         if (spare || !loop_try_acquire()) {
             park(worker);
             continue;
