@@ -4,12 +4,13 @@
  * The state's own globals are only a model, which each service gets a copy of. While a service
  * runs, its copy is the state's table of globals, so `load` and C modules use it unawares. */
 #include "node/base/release.h"
+#include "node/builtin.h"
 #include "node/config/config.h"
 #include "node/lua/runtime.h"
 
 #include <pthread.h>
 
-#define MODEL "skyharbor.model"
+#define NEW_ENVIRONMENT "skyharbor.new_environment"
 
 #if LUA_VERSION_NUM >= 505
 #define GC_STEP_SIZE(bytes) ((size_t)(bytes))
@@ -190,8 +191,10 @@ static void open_state(struct pool *pool)
         lua_pushcclosure(L, search_as_service, 1);
         lua_rawseti(L, -2, i);
     }
-    lua_pushglobaltable(L);
-    lua_setfield(L, LUA_REGISTRYINDEX, MODEL);
+    const struct builtin_file *file = builtin_find_file("lualib/skynet/pool/environment.lua");
+    luaL_loadbuffer(L, file->bytes, (size_t)(file->end - file->bytes), "=pool");
+    lua_call(L, 0, 1);
+    lua_setfield(L, LUA_REGISTRYINDEX, NEW_ENVIRONMENT);
     lua_settop(L, top);
 }
 
@@ -204,35 +207,10 @@ void pool_admit(struct pool *pool, struct host *host)
     host->vm = pool->vm;
 }
 
-/* Gives the table at `index` its own copy of a field, and pushes that. */
-static int copy_field(lua_State *L, int index, const char *name, int items, int fields)
-{
-    lua_getfield(L, index, name);
-    vm_copy_table(L, items, fields);
-    lua_pushvalue(L, -1);
-    lua_setfield(L, index, name);
-    return lua_gettop(L);
-}
-
-static void set_field(lua_State *L, int table, const char *name, int value)
-{
-    lua_pushvalue(L, value);
-    lua_setfield(L, table, name);
-}
-
 void pool_open_environment(lua_State *L, struct host *host)
 {
-    lua_getfield(L, LUA_REGISTRYINDEX, MODEL);
-    vm_copy_table(L, 0, 40);
-    int globals = lua_gettop(L);
-    int package = copy_field(L, globals, "package", 0, 8);
-    int loaded = copy_field(L, package, "loaded", 0, 16);
-    copy_field(L, package, "preload", 0, 0);
-    copy_field(L, package, "searchers", 4, 0);
-    set_field(L, globals, LUA_GNAME, globals);
-    set_field(L, loaded, LUA_GNAME, globals);
-    set_field(L, loaded, "package", package);
-    lua_settop(L, loaded);
+    lua_getfield(L, LUA_REGISTRYINDEX, NEW_ENVIRONMENT);
+    lua_call(L, 0, 3);
     slot_set(L, host, SLOT_LOADED);
     slot_set(L, host, SLOT_PACKAGE);
     slot_set(L, host, SLOT_GLOBALS);

@@ -177,8 +177,6 @@ int host_call_module(lua_State *L, const char *module, const char *name);
 void vm_configure(void);
 struct vm *vm_new(void);
 void vm_free(struct vm *vm);
-/* Replaces the table on top with a copy that has this much room. */
-void vm_copy_table(lua_State *L, int items, int fields);
 void vm_warn_of_memory(struct host *host);
 /* Calls `function` on the main thread, with `argument` as a light userdata, and no fiber. On
  * failure it returns the cause, which the caller frees, and has logged it if `log` is set. */

@@ -86,9 +86,10 @@ static int exit_process(lua_State *L)
     node_exit((int)luaL_optinteger(L, 1, EXIT_SUCCESS));
 }
 
-void vm_copy_table(lua_State *L, int items, int fields)
+/* Replaces the table on top with a copy that has this much room. */
+static void copy_table(lua_State *L, int fields)
 {
-    lua_createtable(L, items, fields);
+    lua_createtable(L, 0, fields);
     for (lua_pushnil(L); lua_next(L, -3);) {
         lua_pushvalue(L, -2);
         lua_insert(L, -2);
@@ -124,7 +125,7 @@ static int open_lean_math(lua_State *L)
         lua_setfield(L, -3, old_math[i].name);
         lua_pop(L, 1);
     }
-    vm_copy_table(L, 0, 32);
+    copy_table(L, 32);
     lua_createtable(L, 0, 1);
     lua_pushcfunction(L, index_old_math);
     lua_setfield(L, -2, "__index");
