@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# test.sh BUILD PATH [ARGUMENT...]: runs the cmocka programs if PATH holds them, then the Lua tests.
+# test.sh BUILD PATH... [OPTION...]: runs the cmocka programs if the first PATH holds them, then
+# the Lua tests.
 set -euo pipefail
 build=$1
 shift
@@ -15,5 +16,6 @@ if [[ $1 == tests || $1 == tests/unit ]]; then
         fi
     done
 fi
-[[ $1 == tests/unit ]] || "$build/skyharbor" test "$@" || status=1
+[[ $1 != tests/unit ]] || shift
+[[ ${1:--} == -* ]] || "$build/skyharbor" test "$@" || status=1
 exit $status

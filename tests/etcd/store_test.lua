@@ -65,6 +65,7 @@ test.case("with all of etcd away, links and known names go on working", function
     local cluster = etcd.start(1)
     local a, b = test.mesh(2, { config = cluster:config { node_timeout = 1 } })
     b:run(serve, "ECHO")
+    test.eq(a:run(echo, "ECHO", 6), 6) -- only now is the name known to the other node
     a:run(datacenter.set, "key", "kept")
     cluster[1].process:kill()
     test.raises("etcd at 127", a.run, a, datacenter.set, "other", 1)
