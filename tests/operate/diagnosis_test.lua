@@ -49,7 +49,7 @@ test.case("top, profile and trace find a slow handler", function()
     test.match(operator.run(a, "top", "BANK", "--interval", "0.7"),
         "COMMAND +COUNT +P50 +P99 +TOTAL\nslow +%d+ .*\nquick +%d+")
     test.match(operator.run(a, "profile", "BANK", "--seconds", "0.7"),
-        "^SHARE[^\n]*\n[^\n]*add_up %(%S*troubled.lua:10%)")
+        "^ *SHARE[^\n]*\n[^\n]*add_up %(%S*troubled.lua:10%)")
     test.match(operator.run(a, "profile", "BANK", "--seconds", "0.5", "--folded"),
         "troubled.lua:%d+%);add_up %(%S+:10%) %d+\n")
     test.match(operator.run(a, "trace", "SHOP", "pass"),
