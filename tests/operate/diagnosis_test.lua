@@ -1,5 +1,6 @@
 -- Each planted fault is found by one command, from a node that does not have it.
 local skynet = require "skynet"
+local harbor = require "skynet.harbor"
 local test = require "skynet.test"
 local operator = require "operator"
 
@@ -19,14 +20,18 @@ end
 
 local function mesh_with_faults()
     local a, b, c = operator.await(test.mesh(3))
-    return a, b, c, b:run(plant, "SHOP"), c:run(plant, "BANK")
+    b:run(plant, "SHOP")
+    c:run(plant, "BANK")
+    return a, b, c, a:run(harbor.queryname, "SHOP"), a:run(harbor.queryname, "BANK")
 end
 
 test.case("nodes, names and services cover the mesh", function()
     local a, _, c, shop = mesh_with_faults()
-    local nodes = operator.run(a, "nodes")
-    test.match(nodes, "\n3 +ready +" .. c.address:gsub("%p", "%%%0"))
-    test.match(nodes, "\n2 +3 +harbor +up +[%d.]+ %a?s +%d+ B")
+    test.eventually(function()
+        local nodes = operator.run(a, "nodes")
+        return nodes:find("\n3 +ready +" .. c.address:gsub("%p", "%%%0"))
+            and nodes:find "\n2 +3 +harbor +up +[%d.]+ %a?s +%d+ B"
+    end, "node 3 is ready, and its link to node 2 has a round trip")
     test.match(operator.run(a, "names"), ("\nSHOP +2 +:%08x +troubled\n"):format(shop))
     test.match(operator.run(a, "services"), ("\n2 +:%08x +troubled +idle .- KiB +0 +0 us\n"):format(shop))
     test.eq(#operator.json(a, "services", "troubled"), 2)
@@ -69,7 +74,7 @@ end)
 
 test.case("waits finds a cycle across nodes, and a loop that kill ends", function()
     local a, b = mesh_with_faults()
-    test.eq(operator.run(a, "waits"), "nothing is waiting\n")
+    test.eventually(function() return operator.run(a, "waits") == "nothing is waiting\n" end)
     a:run(keep_calling, "SHOP", "lua", "locked", "BANK", "lua", "pass", "SHOP", "lua", "locked")
     local looper = b:run(plant, ".looper")
     a:run(keep_calling, looper, "lua", "loop")
@@ -83,9 +88,9 @@ test.case("waits finds a cycle across nodes, and a loop that kill ends", functio
     test.match(waits, ("\nSTUCK +2 +:%08x +troubled [^\n]*troubled.lua:%%d+\n"):format(looper))
     local row = test.eventually(function()
         local found = operator.json(a, "services", ".looper")[1]
-        return found.state == "stuck" and found
+        return found.state == "stuck" and found.delay >= 1 and found.cpu >= 1 and found
     end)
-    test.ok(row.queue >= 1 and row.delay >= 1 and row.cpu >= 1 and row.memory > 0)
+    test.ok(row.queue >= 1 and row.memory > 0)
 
     test.eq(operator.run(a, "kill", ".looper", "--interrupt"), "1 interrupted\n")
     test.eq(operator.run(a, "call", ".looper", "quick"), '"ok"\n')
@@ -115,6 +120,7 @@ test.case("call and data read their values, and report failures", function()
     b:run(function()
         require("skynet.manager").name("ECHO", test.server { echo = function(...) return ... end })
     end)
+    a:run(harbor.queryname, "ECHO")
     test.eq(operator.run(a, "call", "ECHO", "echo", "1", "two", "{x={true}}", "'3'", "\27[2J"),
         '1\t"two"\t{"x":[true]}\t"3"\t"\\u001b[2J"\n')
     test.match(operator.try(a, "call", "SHOP", "absent"), "troubled %(:%x+%): .*attempt to call a nil value")
@@ -134,7 +140,7 @@ test.case("a node is found without flags when it is alone, and else by its confi
     end
     test.match(nodes(), "no node of this user is running")
     local first = test.node { env = env }
-    test.match(nodes(), "\n0 +ready +%- +" .. first.pid)
+    test.eventually(function() return nodes():find("\n0 +ready +%- +" .. first.pid) end)
     local modes = test.execute { "stat", "-c", "%a", env.SKYHARBOR_CONTROL_DIR,
         ("%s/%d.sock"):format(env.SKYHARBOR_CONTROL_DIR, first.pid) }
     test.eq(modes, "700\n600\n")
