@@ -135,6 +135,12 @@ static void flush(uint64_t deadline_ns)
     }
 }
 
+/* Peers end their links to a node as soon as it has left the mesh. Leaving needs time too. */
+static void flush_before_leaving(uint64_t deadline_ns)
+{
+    flush(clock_now_ns() / 2 + deadline_ns / 2);
+}
+
 static void stop(uint64_t deadline_ns)
 {
     flush(deadline_ns);
@@ -169,8 +175,7 @@ static void make_hub(struct error *err)
         .close = link_tcp_close,
     };
     node.hub = link_hub_new(&node.host);
-    /* Peers end their links to a node as soon as it has left the mesh. */
-    node_at_stop(STOP_SOCKETS, flush);
+    node_at_stop(STOP_SOCKETS, flush_before_leaving);
     node_at_stop(STOP_MESH, stop);
 }
 

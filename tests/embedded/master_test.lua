@@ -109,7 +109,8 @@ test.case("a survivor that comes after a master without a file gives back what i
 end)
 
 test.case("in doubt about a survivor, the tree is kept", function()
-    local a, b = test.mesh(2, mesh.quick)
+    -- The master must give up flushing to the frozen node before it would declare it down.
+    local a, b = test.mesh(2, { config = { node_timeout = 3, shutdown_timeout = 1.5 } })
     b:run(set, "kept", true)
     b:freeze()
     a:stop()
