@@ -123,11 +123,11 @@ skynet.start(function()
             skynet.retpack(nil, result)
         end
     end)
-    directory.watch(SPACE, function(key)
-        for _, waiter in ipairs(queries[key] or {}) do
+    directory.watch(SPACE, function(entry)
+        for _, waiter in ipairs(queries[entry.key] or {}) do
             skynet.wakeup(waiter)
         end
-        queries[key] = nil
+        queries[entry.key] = nil
     end)
     skynet.register ".service"
     if skynet.getenv "standalone" then
