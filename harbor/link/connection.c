@@ -11,7 +11,7 @@
 
 static struct link_connection *oldest_guest(struct link_hub *hub)
 {
-    return CONTAINER_OF(hub->guests.next, struct link_connection, in_guests);
+    return CONTAINER_OF(hub->guests.next, struct link_connection, in_queue);
 }
 
 static struct link_connection *new_connection(struct link_group *group, const char *address)
@@ -19,7 +19,7 @@ static struct link_connection *new_connection(struct link_group *group, const ch
     struct link_connection *connection = must_zalloc(sizeof *connection);
     connection->group = group;
     connection->deadline_ns = NEVER;
-    list_init(&connection->in_guests);
+    list_init(&connection->in_queue);
     snprintf(connection->address, sizeof connection->address, "%s", address);
     return connection;
 }
@@ -39,16 +39,15 @@ static void start_handshake(struct link_connection *connection)
     bool is_down = connection->link && connection->link->state == LINK_DOWN;
     connection->deadline_ns =
         hub_now(hub) + MAX_OF(is_down ? 0 : hub->host->timeout_ns / 2, NS_PER_S);
-    hub_schedule(hub, connection->deadline_ns);
 }
 
 void connection_stop_waiting(struct link_connection *connection)
 {
     connection->deadline_ns = NEVER;
-    if (list_is_empty(&connection->in_guests))
+    if (list_is_empty(&connection->in_queue))
         return;
-    list_remove(&connection->in_guests);
-    connection->group->hub->guest_count--;
+    list_remove(&connection->in_queue);
+    connection->group->hub->guest_count -= !connection->dialled;
 }
 
 void connection_close(struct link_connection *connection)
@@ -97,8 +96,8 @@ void link_connection_lost(struct link_connection *connection, enum link_refusal 
     struct link *link = connection->link;
     if (!link) {
         connection_close(connection);
-    } else if (connection == link->dial) {
-        dial_failed(link, why, cause);
+    } else if (connection != link->connection) {
+        dial_failed(connection, why, cause);
     } else {
         session_detach(link);
         dial_soon(link);
@@ -108,7 +107,7 @@ void link_connection_lost(struct link_connection *connection, enum link_refusal 
 uint64_t connection_expire_guests(struct link_hub *hub, uint64_t now_ns)
 {
     LIST_EACH (item, &hub->guests) {
-        struct link_connection *guest = CONTAINER_OF(item, struct link_connection, in_guests);
+        struct link_connection *guest = CONTAINER_OF(item, struct link_connection, in_queue);
         if (guest->deadline_ns > now_ns)
             return guest->deadline_ns;
         if (hub->stopped)
@@ -129,24 +128,26 @@ struct link_connection *link_connection_accepted(struct link_group *group,
                           "it did not finish the handshake before %d others came", GUESTS_MAX);
     struct link_connection *connection = new_connection(group, from);
     connection->socket = socket;
-    list_append(&hub->guests, &connection->in_guests);
+    list_append(&hub->guests, &connection->in_queue);
     hub->guest_count++;
     start_handshake(connection);
+    hub_schedule(hub, connection->deadline_ns);
     return connection;
 }
 
-struct link_connection *connection_dial(struct link *link, const char *address)
+void connection_dial(struct link *link, const char *address)
 {
     struct link_connection *connection = new_connection(link->group, address);
     connection->link = link;
     connection->dialled = true;
+    list_append(&link->attempts, &connection->in_queue);
     connection->socket = link->host->dial(link->host, connection, address);
-    return connection;
 }
 
 void link_connection_opened(struct link_connection *connection)
 {
     start_handshake(connection);
+    link_schedule(connection->link, connection->deadline_ns);
     handshake_open(connection);
 }
 

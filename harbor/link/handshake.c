@@ -116,11 +116,6 @@ static struct standing standing_of(const struct link *link)
     return (struct standing){link->epoch, link->peer_epoch, link->generation, link->received};
 }
 
-static bool has_sent_join(const struct link *link)
-{
-    return link->dial && link->dial->phase == PHASE_JOIN;
-}
-
 /* ---- The dialler */
 
 void handshake_open(struct link_connection *connection)
@@ -144,7 +139,7 @@ static bool bind_dialled(struct link_connection *connection, const struct hello 
     if (result == 0 && peer->identity.incarnation == link->host->incarnation)
         result = fail(&err, "that is this node's own address");
     if (result != 0) {
-        dial_failed(link, LINK_REJECTED, err.text);
+        dial_failed(connection, LINK_REJECTED, err.text);
         return false;
     }
     struct link *other = map_get(&group->bound, peer->identity.incarnation);
@@ -152,7 +147,7 @@ static bool bind_dialled(struct link_connection *connection, const struct hello 
         session_share(link, other);
         return false;
     }
-    if (other && has_sent_join(other)) {
+    if (other && dial_has_reached(other, PHASE_JOIN)) {
         dial_later(link);
         return false;
     }
@@ -176,6 +171,7 @@ static void on_second_message(struct link_connection *connection, uint8_t *bytes
     struct greeting peer;
     if (!read_greeting(connection, &reader, &peer))
         return;
+    dial_cancel_attempts(link, connection);
     if (link->epoch != 0 && link->peer.incarnation != peer.hello.identity.incarnation) {
         if (link_is_up(link)) {
             session_end(link, "it has restarted", NULL);
@@ -217,7 +213,7 @@ static void on_answer(struct link_connection *connection, struct reader *reader)
         break;
     case VERDICT_REJECTED:
         copy_cause(cause, answer.bytes);
-        dial_failed(link, LINK_REJECTED, cause);
+        dial_failed(connection, LINK_REJECTED, cause);
         break;
     }
 }
@@ -272,7 +268,7 @@ static enum verdict judge(const struct link *link, const struct standing *join)
     if (!link)
         return VERDICT_WELCOME;
     /* When both sides dial at once, the lower incarnation's dial wins. */
-    if (has_sent_join(link) && link->host->incarnation < link->peer.incarnation)
+    if (dial_has_reached(link, PHASE_JOIN) && link->host->incarnation < link->peer.incarnation)
         return VERDICT_BUSY;
     /* The loser's JOIN may still arrive after the winner's connection has taken over. */
     if (link->connection && link->connection->confirmed && join->generation < link->generation)
@@ -292,7 +288,7 @@ static struct link *bind_accepted(struct link_group *group, const struct hello *
         session_end(link, "it has restarted", NULL);
     if (!link || link->closed)
         return NULL;
-    dial_cancel_attempt(link);
+    dial_cancel_attempts(link, NULL);
     session_unbind(link);
     session_bind(link, peer);
     return link;

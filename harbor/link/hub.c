@@ -17,7 +17,8 @@ struct link_hub *link_hub_new(struct link_host *host)
     struct link_hub *hub = must_zalloc(sizeof *hub);
     hub->host = host;
     hub->next_tick_ns = NEVER;
-    list_init(&hub->links);
+    list_init(&hub->awake);
+    list_init(&hub->dormant);
     list_init(&hub->groups);
     list_init(&hub->guests);
     return hub;
@@ -49,10 +50,35 @@ void hub_schedule(struct link_hub *hub, uint64_t when_ns)
     hub->host->tick_at(hub->host, when_ns);
 }
 
-void hub_adopt_links(struct link_hub *hub)
+static void file_under(struct list *list, struct link *link)
 {
-    for (struct inbox_item *item = inbox_take(&hub->opened); item; item = item->next)
-        list_append(&hub->links, &CONTAINER_OF(item, struct link, in_opened)->in_hub);
+    list_remove(&link->in_hub);
+    list_append(list, &link->in_hub);
+    link->is_awake = list == &link->group->hub->awake;
+}
+
+void link_schedule(struct link *link, uint64_t when_ns)
+{
+    if (!link->is_awake)
+        file_under(&link->group->hub->awake, link);
+    hub_schedule(link->group->hub, when_ns);
+}
+
+/* The link may be gone as soon as it has been pushed. */
+static void note(struct link *link)
+{
+    struct link_host *host = link->host;
+    inbox_push(&link->group->hub->noted, &link->in_noted);
+    host->tick_soon(host);
+}
+
+void link_wake(struct link *link)
+{
+    if (link->is_noted)
+        return;
+    link->is_noted = true;
+    link_retain(link);
+    note(link);
 }
 
 struct link_group *link_group_new(struct link_hub *hub, const char *purpose,
@@ -100,12 +126,14 @@ struct link *link_open(struct link_group *group, const char *label, void *user)
     /* Senders hold it for much less time than it takes to go to sleep. */
     link->lock = (pthread_mutex_t)PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP;
     outbox_init(&link->outbox);
+    list_init(&link->in_hub);
+    list_init(&link->attempts);
     list_init(&link->waiting);
     list_init(&link->sharers);
     list_init(&link->in_sharers);
     for (int lane = 0; lane < LANES; lane++)
         valve_init(&link->valves[lane]);
-    inbox_push(&group->hub->opened, &link->in_opened);
+    link_wake(link);
     return link;
 }
 
@@ -133,6 +161,7 @@ void link_retain(struct link *link)
 
 static void free_link(struct link *link)
 {
+    list_remove(&link->in_hub);
     pthread_mutex_destroy(&link->write_lock);
     pthread_mutex_destroy(&link->lock);
     free(link->label);
@@ -145,10 +174,26 @@ static void free_link(struct link *link)
 /* A link is freed in a tick, so that no event can free it under the code that reports it. */
 void link_release(struct link *link)
 {
-    struct link_host *host = link->host;
-    /* Releases this thread's use to link_hub_tick(). */
-    if (atomic_fetch_sub_explicit(&link->references, 1, memory_order_release) == 1)
-        host->tick_soon(host);
+    /* Each release is acquired by the last, which hands the link to the loop. */
+    if (atomic_fetch_sub_explicit(&link->references, 1, memory_order_acq_rel) == 1)
+        note(link);
+}
+
+static void attend_to_noted(struct link_hub *hub)
+{
+    for (struct inbox_item *item = inbox_take(&hub->noted), *next; item; item = next) {
+        struct link *link = CONTAINER_OF(item, struct link, in_noted);
+        next = item->next;
+        if (link->references == 0) {
+            free_link(link);
+            continue;
+        }
+        pthread_mutex_lock(&link->lock);
+        link->is_noted = false;
+        pthread_mutex_unlock(&link->lock);
+        file_under(&hub->awake, link);
+        link_release(link);
+    }
 }
 
 void link_fail(struct link *link, const char *cause)
@@ -230,29 +275,30 @@ void link_hub_tick(struct link_hub *hub)
     else if (now_ns >= hub->grace_until_ns)
         hub->grace_until_ns = 0;
     hub->next_tick_ns = NEVER;
-    hub_adopt_links(hub);
+    attend_to_noted(hub);
     uint64_t next_ns = connection_expire_guests(hub, now_ns);
-    LIST_EACH (item, &hub->links) {
-        struct link *link = link_at(item);
-        if (!link->closed) {
-            uint64_t due_ns = tick_link(link, now_ns);
-            next_ns = MIN_OF(next_ns, due_ns);
-        } else if (atomic_load_explicit(&link->references, memory_order_acquire) == 0) {
-            list_remove(item);
-            free_link(link);
-        }
+    /* An event may schedule any link, which is then awake again for the next tick. */
+    struct list due;
+    list_append(&hub->awake, &due);
+    list_remove(&hub->awake);
+    while (!list_is_empty(&due)) {
+        struct link *link = link_at(due.next);
+        file_under(&hub->dormant, link);
+        uint64_t due_ns = link->closed ? NEVER : tick_link(link, now_ns);
+        if (due_ns != NEVER)
+            file_under(&hub->awake, link);
+        next_ns = MIN_OF(next_ns, due_ns);
     }
     hub_schedule(hub, next_ns);
 }
 
 bool link_hub_is_flushed(struct link_hub *hub)
 {
-    hub_adopt_links(hub);
     bool flushed = true;
-    LIST_EACH (item, &hub->links) {
+    LIST_EACH (item, &hub->awake) {
         struct link *link = link_at(item);
         /* A link that has only just been dialled gets its one chance. */
-        bool hopeful = link->dial && !link->dial_failure;
+        bool hopeful = !list_is_empty(&link->attempts) && !link->dial_failure;
         pthread_mutex_lock(&link->lock);
         if (link_is_up(link) ? !link->silent : hopeful)
             flushed &= link->waiting_bytes + outbox_backlog(&link->outbox) == 0;
@@ -261,12 +307,22 @@ bool link_hub_is_flushed(struct link_hub *hub)
     return flushed;
 }
 
-void link_hub_stop(struct link_hub *hub)
+/* Leaves every link awake, so that a walk of that list meets all, and nothing moves under it. */
+static void begin_to_stop(struct link_hub *hub)
 {
     hub->stopped = true;
-    hub_adopt_links(hub);
+    attend_to_noted(hub);
+    while (!list_is_empty(&hub->dormant))
+        file_under(&hub->awake, link_at(hub->dormant.next));
     connection_expire_guests(hub, NEVER);
-    LIST_EACH (item, &hub->links) {
+}
+
+void link_hub_stop(struct link_hub *hub)
+{
+    begin_to_stop(hub);
+    LIST_EACH (item, &hub->awake) {
+        if (link_at(item)->closed)
+            continue;
         write_now(link_at(item));
         session_end(link_at(item), "this node is stopping", "it has stopped");
     }
@@ -274,15 +330,13 @@ void link_hub_stop(struct link_hub *hub)
 
 void link_hub_free(struct link_hub *hub)
 {
-    hub->stopped = true;
-    hub_adopt_links(hub);
-    connection_expire_guests(hub, NEVER);
-    LIST_EACH (item, &hub->links)
+    begin_to_stop(hub);
+    LIST_EACH (item, &hub->awake)
         link_at(item)->closed = true;
-    LIST_EACH (item, &hub->links)
+    LIST_EACH (item, &hub->awake)
         session_end(link_at(item), "this node is gone", NULL);
-    hub_adopt_links(hub);
-    LIST_EACH (item, &hub->links)
+    attend_to_noted(hub);
+    LIST_EACH (item, &hub->awake)
         free_link(link_at(item));
     LIST_EACH (item, &hub->groups) {
         struct link_group *group = CONTAINER_OF(item, struct link_group, in_hub);

@@ -40,7 +40,7 @@ void limit_check(struct link *link, const struct target *target, uint32_t receiv
     map_put(&link->full_receivers, target_key(target), full);
     send_frame(link, &(struct frame){.kind = FRAME_FULL, .target = *target});
     write_now(link);
-    hub_schedule(link->group->hub, link->heard_ns + RECHECK_NS);
+    link_schedule(link, link->heard_ns + RECHECK_NS);
 }
 
 static void free_receiver(struct full_receiver *full)

@@ -35,10 +35,11 @@ enum link_state {
     LINK_DOWN,    /* calls fail at once, sends are counted, and an address is still redialled */
 };
 
-/* Why a dial failed. Another follows within 100 ms, or up to 3.2 s after repeated rejections. */
+/* Why a dial failed. Another follows, or is under way already. */
 enum link_refusal {
     LINK_NO_LISTENER, /* the host refused the connection, so no process has the port */
-    LINK_UNREACHABLE, /* no answer, no such host, or a connection that broke */
+    LINK_NO_ANSWER,   /* in the time that an attempt has */
+    LINK_UNREACHABLE, /* no such host, no route, or a connection that broke */
     LINK_STRANGER,    /* another secret, protocol version or purpose; the link logs it */
     LINK_REJECTED,    /* by the peer's `accept` or by our `approve`, whose words are the cause */
 };
@@ -114,9 +115,6 @@ void link_retry(struct link *link);
 
 /* Ends the session or the wait, and tells the peer. The link is down, and still redials. */
 void link_fail(struct link *link, const char *cause);
-
-/* Moves the messages that wait in `from` to `to`, in order. */
-void link_hand_over(struct link *from, struct link *to);
 
 /* Takes out the messages that wait, in order. `take` takes over each; a name is terminated. */
 void link_take_waiting(struct link *link,

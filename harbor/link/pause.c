@@ -48,7 +48,7 @@ bool pause_hold(struct link *link, struct service *sender, const struct envelope
         return false;
     if (link->holding_since_ns == 0) {
         link->holding_since_ns = link->host->now_ns(link->host);
-        link->host->tick_soon(link->host);
+        link_wake(link);
     }
     return true;
 }

@@ -265,7 +265,7 @@ static bool on_head(struct link *link, const struct record_head *head, size_t si
         write_now(link);
     } else if (head->sequence != 0 && link->ack_at_ns == NEVER) {
         link->ack_at_ns = next_beat(link->heard_ns, ACK_DELAY_NS);
-        hub_schedule(link->group->hub, link->ack_at_ns);
+        link_schedule(link, link->ack_at_ns);
     }
     return valid;
 }

@@ -47,7 +47,8 @@ static void forget_dial_failure(struct link *link)
 {
     free(link->dial_failure);
     link->dial_failure = NULL;
-    link->secret_index = link->rejections = 0;
+    link->secret_index = 0;
+    link->was_rejected = false;
 }
 
 static void replace_connection(struct link *link, struct link_connection *connection)
@@ -93,9 +94,7 @@ void session_attach(struct link *link, struct link_connection *connection,
                     const struct standing *peer)
 {
     struct link_hub *hub = link->group->hub;
-    if (connection == link->dial)
-        link->dial = NULL;
-    dial_cancel_attempt(link);
+    dial_cancel_attempts(link, connection);
     forget_dial_failure(link);
     connection_stop_waiting(connection);
     connection->link = link;
@@ -107,7 +106,7 @@ void session_attach(struct link *link, struct link_connection *connection,
 
     uint64_t now_ns = hub_now(hub);
     link->heartbeat_at_ns = next_beat(now_ns, link->heartbeat_ns);
-    hub_schedule(hub, link->heartbeat_at_ns);
+    link_schedule(link, link->heartbeat_at_ns);
     if (!link_is_up(link))
         begin(link, now_ns);
     else if (!receive_acknowledgement(link, peer->received))
@@ -117,13 +116,13 @@ void session_attach(struct link *link, struct link_connection *connection,
 
 void session_share(struct link *link, struct link *carrier)
 {
-    dial_cancel_attempt(link);
+    dial_cancel_attempts(link, NULL);
     forget_dial_failure(link);
     /* Senders add to what waits until the moment that it is found empty. */
     pthread_mutex_lock(&link->lock);
     while (!list_is_empty(&link->waiting)) {
         pthread_mutex_unlock(&link->lock);
-        link_hand_over(link, carrier);
+        waiting_hand_over(link, carrier);
         pthread_mutex_lock(&link->lock);
     }
     link->carrier = carrier;
@@ -169,7 +168,7 @@ static bool tear_down(struct link *link, const char *cause)
 {
     bool is_news = link->state != LINK_DOWN && !link->retrying;
     struct outbox_yield lost = {0};
-    dial_cancel_attempt(link);
+    dial_cancel_attempts(link, NULL);
     session_detach(link);
     uint64_t batches_taken = shut(link, cause, &lost);
     pause_clear(link);

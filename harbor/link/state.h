@@ -41,15 +41,17 @@ enum stranger {
     STRANGER_KINDS
 };
 
-/* On the loop, but for `host` and `opened`. */
+/* On the loop, but for `host` and `noted`. */
 struct link_hub {
     struct link_host *host;
-    struct inbox opened; /* links from link_open() that the loop has not seen */
-    struct list links, groups;
+    struct inbox noted;         /* links that are new, need a tick, or have no reference left */
+    struct list awake, dormant; /* all other links; a tick visits only the first kind */
+    struct list groups;
     struct list guests; /* accepted connections in their handshake, oldest first */
     unsigned guest_count;
     uint64_t epochs;
     uint64_t next_tick_ns;
+    uint64_t next_turn_ns;   /* for a dial that is likely to be in vain */
     uint64_t grace_until_ns; /* no peer counts as silent before this; 0 once it has passed */
     bool stopped;
     struct {
@@ -87,7 +89,7 @@ struct link_connection {
     struct link_group *group;
     struct link *link; /* NULL for a guest */
     struct link_socket *socket;
-    struct list in_guests;
+    struct list in_queue; /* during its handshake: the hub's guests, or its link's attempts */
     enum phase phase;
     bool dialled;
     bool confirmed; /* the peer knows that this one serves the session */
@@ -127,6 +129,7 @@ struct link {
     /* Under `lock`. */
     struct outbox outbox;
     bool flush_queued, ack_wanted, heartbeat_wanted;
+    bool is_noted;            /* in the hub's `noted`, which then holds a reference */
     unsigned unwritten_turns; /* calls and replies that the writer has not seen */
     size_t unwritten_bytes;
     uint64_t acknowledged;       /* `received`, as the peer last heard it */
@@ -146,14 +149,13 @@ struct link {
     struct link_stats stats;
 
     /* On the loop. */
-    struct inbox_item in_opened;
+    struct inbox_item in_noted;
     struct list in_hub;
     struct list sharers, in_sharers;
     char *address;
-    struct link_connection *dial;
+    struct list attempts; /* its dials that are under way, oldest first */
     char *dial_failure;
     unsigned secret_index;
-    unsigned rejections;    /* of its dials, in a row */
     struct link_hello peer; /* owns its data */
     uint64_t peer_epoch, generation, peer_revision;
     uint64_t lost_era;            /* of the peer's latest LOST frame */
@@ -161,7 +163,8 @@ struct link {
     uint64_t heartbeat_ns;
     uint64_t heard_ns, dialled_ns;
     uint64_t heartbeat_at_ns, ack_at_ns, dial_at_ns, wait_until_ns;
-    bool retrying, closed;
+    uint64_t turn_ns; /* that it has taken from the hub, or 0 */
+    bool is_awake, was_rejected, retrying, closed;
     struct assembly assembly;
     struct map crowds; /* receivers here that the peer was told to spare, by its key for them */
     struct map full_receivers; /* those that it was told take no more */
@@ -190,14 +193,17 @@ static inline bool group_is_mesh(const struct link_group *group)
 
 /* hub.c */
 void hub_schedule(struct link_hub *hub, uint64_t when_ns);
-void hub_adopt_links(struct link_hub *hub);
+/* Has the link ticked at that time, if not before. */
+void link_schedule(struct link *link, uint64_t when_ns);
+/* Any thread, under `lock`. Has the link ticked soon. */
+void link_wake(struct link *link);
 /* Any thread. */
 void hub_log(struct link_hub *hub, enum log_level level, const char *format, ...) PRINTF_LIKE(3);
 /* Copies a peer's words as one terminated line of text. */
 void copy_cause(char cause[CAUSE_CAPACITY], struct slice words);
 
 /* connection.c */
-struct link_connection *connection_dial(struct link *link, const char *address);
+void connection_dial(struct link *link, const char *address);
 void connection_close(struct link_connection *connection);
 /* Closes it, and tells its link, if any, or else the log. */
 void connection_refuse(struct link_connection *connection, enum stranger kind, const char *format,
@@ -230,12 +236,15 @@ void session_share(struct link *link, struct link *carrier);
 void session_end(struct link *link, const char *cause, const char *goodbye);
 
 /* dial.c */
-void dial_cancel_attempt(struct link *link);
+/* Whether an attempt has come as far as `phase`. */
+bool dial_has_reached(const struct link *link, enum phase phase);
+/* `but` may be NULL. */
+void dial_cancel_attempts(struct link *link, const struct link_connection *but);
 /* Has the link dial, if it needs to, as soon as the last dial allows. */
 void dial_soon(struct link *link);
-/* Ends the attempt, with no fault of anyone's. */
+/* Ends the attempts, with no fault of anyone's. */
 void dial_later(struct link *link);
-void dial_failed(struct link *link, enum link_refusal why, const char *cause);
+void dial_failed(struct link_connection *attempt, enum link_refusal why, const char *cause);
 uint64_t dial_tick(struct link *link, uint64_t now_ns);
 
 /* send.c */
@@ -259,6 +268,8 @@ void write_goodbye(struct link *link, const char *cause);
 void waiting_add(struct link *link, const struct envelope *envelope, struct message *message);
 /* Under `lock`. Moves all that waits to the outbox. */
 void waiting_release(struct link *link);
+/* Moves the messages that wait in `from` to `to`, in order. */
+void waiting_hand_over(struct link *from, struct link *to);
 /* Once the link is down. Fails the calls, and returns the number of sends. */
 uint64_t waiting_fail(struct link *link);
 uint64_t waiting_tick(struct link *link, uint64_t now_ns);

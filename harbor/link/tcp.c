@@ -184,9 +184,9 @@ static void on_dialled(void *context, int fd, int code, const struct error *err)
 static void on_dial_expired(uv_timer_t *timer)
 {
     struct link_socket *socket = timer->data;
-    link_connection_lost(socket->connection, LINK_UNREACHABLE,
-                         socket->bad_address ? socket->bad_address->text
-                                             : "its host does not answer");
+    link_connection_lost(
+        socket->connection, socket->bad_address ? LINK_UNREACHABLE : LINK_NO_ANSWER,
+        socket->bad_address ? socket->bad_address->text : "its host does not answer");
 }
 
 static bool is_numeric(const char *host)

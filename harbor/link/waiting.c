@@ -39,7 +39,7 @@ void waiting_add(struct link *link, const struct envelope *envelope, struct mess
         map_put(&link->waiting_calls, call_key(envelope->source, envelope->session), waiter);
     if (link->waiting_since_ns == 0) {
         link->waiting_since_ns = link->host->now_ns(link->host);
-        link->host->tick_soon(link->host);
+        link_wake(link);
     }
 }
 
@@ -58,6 +58,7 @@ static void lock_and_take_all(struct link *link, struct list *taken)
 {
     pthread_mutex_lock(&link->lock);
     take_all(link, taken);
+    link->stalled = false;
     pause_open_valves(link);
     pthread_mutex_unlock(&link->lock);
 }
@@ -72,7 +73,7 @@ void waiting_release(struct link *link)
     }
 }
 
-void link_hand_over(struct link *from, struct link *to)
+void waiting_hand_over(struct link *from, struct link *to)
 {
     struct list taken;
     lock_and_take_all(from, &taken);

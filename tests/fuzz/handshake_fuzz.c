@@ -59,7 +59,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     sim_run(t->sim, 5 * NS_PER_MS);
     struct link *link = router_group(t->a.router)->events->member(t->a.router, t->b.id);
     if (data[0] & 2)
-        link_connection_read(link->dial, (uint8_t *)wire.bytes, wire.size);
+        link_connection_read(CONTAINER_OF(link->attempts.next, struct link_connection, in_queue),
+                             (uint8_t *)wire.bytes, wire.size);
     else
         sim_intrude(t->c.machine, t->a.address, wire.bytes, wire.size, NULL);
     sim_run(t->sim, 30 * NS_PER_MS);

@@ -165,7 +165,7 @@ static void on_connect_expired(void *context)
 {
     struct link_socket *socket = context;
     if (!socket->closed)
-        link_connection_lost(socket->connection, LINK_UNREACHABLE, "its host does not answer");
+        link_connection_lost(socket->connection, LINK_NO_ANSWER, "its host does not answer");
 }
 
 static void on_connect(void *context)

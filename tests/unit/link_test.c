@@ -303,19 +303,64 @@ static void count_writes(void *count, uint8_t *bytes, size_t size)
     ++*(int *)count;
 }
 
-static void rejected_dials_thin_out_until_the_peer_dials_back(void **state)
+/* The longest that `a` lets pass between two dials, in some seconds. */
+static uint64_t longest_dial_gap_ms(struct trio *t)
+{
+    const struct link *link = router_group(t->a.router)->events->member(t->a.router, t->b.id);
+    uint64_t longest_ns = 0;
+    for (int ms = 0; ms < 4000; ms++) {
+        run_ms(t, 1);
+        longest_ns = MAX_OF(longest_ns, sim_now(t->sim) - link->dialled_ns);
+        assert_in_range(t->a.machine->open_sockets, 0, 5);
+    }
+    return longest_ns / NS_PER_MS;
+}
+
+static void a_node_that_is_down_is_redialled_within_250_ms_whatever_the_cause(void **state)
+{
+    struct trio *t = *state;
+    trio_join(t);
+    cut_both_ways(&t->a, &t->b);
+    run_ms(t, 5000);
+    assert_in_range(longest_dial_gap_ms(t), 1, 250);
+    sim_pause(t->b.machine);
+    heal_both_ways(&t->a, &t->b);
+    assert_in_range(longest_dial_gap_ms(t), 1, 250);
+    trio_crash(&t->b);
+    assert_in_range(longest_dial_gap_ms(t), 1, 250);
+    trio_start(&t->b);
+    trio_introduce(&t->a, &t->b);
+    assert_in_range(longest_dial_gap_ms(t), 1, 250);
+    router_set_member(t->b.router, t->a.id, t->a.machine->host.incarnation, "nowhere:1");
+    run_ms(t, 250);
+    assert_int_equal(stats_of(&t->a, &t->b).state, LINK_UP);
+}
+
+static void a_path_that_is_slower_than_the_redials_still_connects(void **state)
+{
+    struct trio *t = *state;
+    trio_join(t);
+    cut_both_ways(&t->a, &t->b);
+    run_ms(t, 6000);
+    sim_set_delay(t->sim, 300 * NS_PER_MS);
+    heal_both_ways(&t->a, &t->b);
+    run_ms(t, 4000);
+    assert_int_equal(stats_of(&t->a, &t->b).state, LINK_UP);
+    assert_int_equal(t->a.machine->open_sockets, 2);
+}
+
+static void links_that_are_rejected_take_turns(void **state)
 {
     struct trio *t = *state;
     int writes = 0;
     trio_start(&t->a);
     trio_start(&t->b);
+    for (uint32_t node = 10; node < 60; node++)
+        router_set_member(t->a.router, node, node, t->b.address);
+    run_ms(t, 100);
     sim_tap(t->a.machine, count_writes, &writes);
-    trio_introduce(&t->a, &t->b);
-    run_ms(t, 10000);
-    assert_in_range(writes, 2 * 5, 2 * 8);
-    trio_introduce(&t->b, &t->a);
-    run_ms(t, 10);
-    assert_int_equal(stats_of(&t->a, &t->b).state, LINK_UP);
+    run_ms(t, 4000);
+    assert_in_range(writes, 90, 101);
 }
 
 static void note_probe(void *context, bool answered, uint64_t incarnation)
@@ -366,7 +411,9 @@ int main(void)
         TEST(a_redirected_call_is_the_third_nodes_to_end),
         TEST(a_stopping_node_flushes_and_says_goodbye),
         TEST(an_idle_link_costs_one_small_heartbeat_a_second),
-        TEST(rejected_dials_thin_out_until_the_peer_dials_back),
+        TEST(a_node_that_is_down_is_redialled_within_250_ms_whatever_the_cause),
+        TEST(a_path_that_is_slower_than_the_redials_still_connects),
+        TEST(links_that_are_rejected_take_turns),
         TEST(a_probe_tells_a_node_from_a_closed_port_and_from_silence),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
