@@ -38,6 +38,8 @@ ifdef SANITIZE
 PROJECT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
 else
 LIBS := -Wl,--push-state,--no-as-needed -lmimalloc -Wl,--pop-state $(LIBS)
+# See node/base/copy.c.
+LIBS += -Wl,--wrap=memcpy,--undefined=__wrap_memcpy
 endif
 # Without it, a prefetch for writing is compiled as one for reading.
 ifneq ($(filter x86_64%,$(shell $(CC) -dumpmachine)),)
