@@ -25,6 +25,7 @@ struct link_socket {
     struct error *bad_address;
     uv_timer_t timer;
     uv_poll_t poll;
+    struct loop_reader reader;
     int fd; /* constant once the connection is open */
     /* The socket is freed when these are gone: its handles, and the job while that is posted. */
     _Atomic int references;
@@ -54,6 +55,7 @@ void link_tcp_close(struct link_socket *socket)
     if (socket->dial)
         dial_cancel(socket->dial);
     if (socket->fd >= 0) {
+        loop_forget(&socket->reader);
         uv_close((uv_handle_t *)&socket->poll, on_handle_closed);
         close(socket->fd);
     }
@@ -119,13 +121,20 @@ static bool read_once(struct link_socket *socket)
 {
     static uint8_t bytes[READ_BYTES];
     ssize_t size = recv(socket->fd, bytes, sizeof bytes, 0);
-    if (size > 0)
+    if (size > 0) {
+        loop_favour(&socket->reader);
         link_connection_read(socket->connection, bytes, (size_t)size);
-    else if (size == 0)
+    } else if (size == 0) {
         link_connection_lost(socket->connection, LINK_UNREACHABLE, "it closed the connection");
-    else if (errno != EAGAIN && errno != EINTR)
+    } else if (errno != EAGAIN && errno != EINTR) {
         link_connection_lost(socket->connection, LINK_UNREACHABLE, strerror(errno));
+    }
     return size > 0;
+}
+
+static void read_in_case(struct loop_reader *reader)
+{
+    read_once(CONTAINER_OF(reader, struct link_socket, reader));
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
@@ -151,6 +160,7 @@ static struct link_socket *new_socket(void)
     socket->fd = -1;
     socket->references = 1;
     socket->job.run = watch_for_room;
+    socket->reader.read = read_in_case;
     socket->timer.data = socket->poll.data = socket;
     pthread_mutex_init(&socket->lock, NULL);
     uv_timer_init(loop_uv(), &socket->timer);

@@ -13,6 +13,8 @@
 #include "node/base/release.h"
 #include "node/sched/alarm.h"
 
+#include <sched.h>
+
 enum {
     /* A wait is short when spinning through it costs little more than a sleep and a wake-up. */
     SHORT_WAIT_NS = 80 * NS_PER_US,
@@ -20,6 +22,8 @@ enum {
      * may have kept the very thread that it was waiting for off the core. */
     FEWEST_WAITS_TO_SPIN = 4,
     MOST_WAITS_TO_SPIN = 512,
+    OFFER_CORE_NS = 12 * NS_PER_US,
+    CORE_TAKEN_NS = 3 * NS_PER_US,
     STEAL_BATCH = 128,
 };
 
@@ -97,15 +101,27 @@ static bool steal(struct worker *worker)
     return false;
 }
 
-static bool spin(struct worker *worker, uint64_t until_ns)
+/* Returns whether another thread took the core. The kernel tends to wake a process on the core of
+ * the one that wrote to it, and parts the two only when it sees that both want to run. */
+static bool offer_core(struct worker *worker, uint64_t now_ns)
 {
-    while (until_ns && clock_now_ns() < until_ns) {
+    sched_yield();
+    return stopwatch_read(&worker->watch) - now_ns > CORE_TAKEN_NS;
+}
+
+static bool spin(struct worker *worker)
+{
+    uint64_t began_ns = worker->now_ns, now_ns = began_ns;
+    for (unsigned round = 0; now_ns - began_ns < SHORT_WAIT_NS; round++) {
+        if (worker->shares_core || (now_ns - began_ns > OFFER_CORE_NS && round % 8 == 0))
+            worker->shares_core = offer_core(worker, now_ns);
         if (loop_try_acquire()) {
-            loop_turn(NULL, NULL);
+            loop_poll(round);
             loop_release();
         }
         if (steal(worker))
             return true;
+        now_ns = stopwatch_read(&worker->watch);
     }
     return false;
 }
@@ -164,7 +180,9 @@ static void park(struct worker *worker)
 
 static void learn_from_wait(struct worker *worker, bool spun, bool was_short)
 {
-    worker->short_waits = was_short ? MIN_OF(worker->short_waits + 1, 2 * MOST_WAITS_TO_SPIN) : 0;
+    /* One hiccup does not end a long conversation. */
+    worker->short_waits = was_short ? MIN_OF(worker->short_waits + 1, 2 * MOST_WAITS_TO_SPIN)
+                                    : worker->short_waits / 8;
     if (spun)
         worker->waits_to_spin = was_short
                                     ? worker->waits_to_spin / 2
@@ -175,11 +193,10 @@ void idle_until_work(struct worker *worker)
 {
     uint64_t began_ns = worker->now_ns;
     bool spins = worker->short_waits >= worker->waits_to_spin + FEWEST_WAITS_TO_SPIN;
-    uint64_t spin_until_ns = spins ? began_ns + SHORT_WAIT_NS : 0;
     scheduler.searching++;
-    for (;;) {
+    for (bool may_spin = spins;; may_spin = false) {
         bool spare = worker_is_spare(worker);
-        bool found = !spare && (steal(worker) || spin(worker, spin_until_ns));
+        bool found = !spare && (steal(worker) || (may_spin && spin(worker)));
         scheduler.searching--;
         if (found)
             break;

@@ -4,6 +4,12 @@
 #include "node/sched/alarm.h"
 #include "node/sched/worker.h"
 
+enum {
+    ROUNDS_PER_TURN = 16,
+    /* A little more than one whole spin has. */
+    MOST_FRUITLESS_READS = 512,
+};
+
 static struct {
     uv_loop_t uv;
     uv_async_t interruption;
@@ -11,9 +17,11 @@ static struct {
     uv_timer_t block_limit;
     bool (*may_block)(void *context);
     void *context;
+    struct loop_reader *favourite;
+    unsigned fruitless_reads;
     _Alignas(CACHE_LINE) struct inbox jobs; /* asleep while the loop blocks */
     _Alignas(CACHE_LINE) _Atomic bool acquired;
-    _Atomic uint64_t released_ns;
+    _Atomic uint64_t turned_ns;
 } loop;
 
 uv_loop_t *loop_uv(void)
@@ -97,6 +105,31 @@ void loop_turn(bool (*may_block)(void *context), void *context)
     }
     run_jobs();
     alarms_ring_due();
+    RELAXED_STORE(&loop.turned_ns, clock_now_ns());
+}
+
+void loop_favour(struct loop_reader *reader)
+{
+    loop.favourite = reader;
+    loop.fruitless_reads = 0;
+}
+
+void loop_forget(const struct loop_reader *reader)
+{
+    if (loop.favourite == reader)
+        loop.favourite = NULL;
+}
+
+void loop_poll(unsigned round)
+{
+    if (round % ROUNDS_PER_TURN == 0 || !loop.favourite) {
+        loop_turn(NULL, NULL);
+        return;
+    }
+    loop.favourite->read(loop.favourite);
+    run_jobs();
+    if (++loop.fruitless_reads > MOST_FRUITLESS_READS)
+        loop.favourite = NULL;
 }
 
 bool loop_try_acquire(void)
@@ -106,7 +139,6 @@ bool loop_try_acquire(void)
 
 void loop_release(void)
 {
-    RELAXED_STORE(&loop.released_ns, clock_now_ns());
     loop.acquired = false;
 }
 
@@ -115,9 +147,9 @@ bool loop_is_acquired(void)
     return loop.acquired;
 }
 
-uint64_t loop_released_ns(void)
+uint64_t loop_turned_ns(void)
 {
-    return RELAXED_LOAD(&loop.released_ns);
+    return RELAXED_LOAD(&loop.turned_ns);
 }
 
 void loop_init(void)

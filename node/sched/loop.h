@@ -23,6 +23,17 @@ uv_loop_t *loop_uv(void);
 /* Any thread, the loop included. Jobs run on the loop, in the order posted. */
 void loop_post(struct loop_job *job);
 
+/* A descriptor that can be read without being known to be ready. */
+struct loop_reader {
+    void (*read)(struct loop_reader *reader);
+};
+
+/* On the loop, when `reader` has got bytes. A worker that spins then reads it directly between
+ * turns, which saves a system call for each message of a conversation. */
+void loop_favour(struct loop_reader *reader);
+/* On the loop, before its descriptor is closed. */
+void loop_forget(const struct loop_reader *reader);
+
 /* Runs `function` on the loop and blocks until it has returned: for start, stop and other rare
  * moments. Any thread that is off the loop and holds no lock that the loop takes. */
 void loop_call(void (*function)(void *argument), void *argument);

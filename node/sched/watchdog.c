@@ -103,7 +103,7 @@ static bool inspect_workers(uint64_t now_ns)
 
 static void inspect_loop(uint64_t now_ns)
 {
-    if (loop_released_ns() + HELD_NS > now_ns || loop_is_acquired())
+    if (loop_turned_ns() + HELD_NS > now_ns || loop_is_acquired())
         return;
     if (scheduler.parked_count == 0 && loop_try_acquire()) {
         loop_turn(NULL, NULL);

@@ -140,7 +140,7 @@ static void tend_loop(struct worker *worker)
 {
     if (loop_is_acquired())
         return;
-    if (worker->now_ns > loop_released_ns() + LOOP_INTERVAL_NS && loop_try_acquire()) {
+    if (worker->now_ns > loop_turned_ns() + LOOP_INTERVAL_NS && loop_try_acquire()) {
         loop_turn(NULL, NULL);
         loop_release();
         worker->now_ns = stopwatch_read(&worker->watch);

@@ -17,8 +17,9 @@ struct worker {
     uint64_t first_wake_ns;    /* in this run, if it is being timed */
     uint32_t cost_ns, tail_ns; /* the running task's forecasts */
     uint32_t next_cost_ns;
-    unsigned short_waits; /* in a row */
+    unsigned short_waits; /* of late */
     unsigned waits_to_spin;
+    bool shares_core; /* with a thread that took it when it was last offered */
     bool lapped;
     /* Written by the worker, and read by the watchdog. */
     _Atomic uint64_t run_began_ns; /* 0 between runs */
@@ -95,10 +96,12 @@ void loop_init(void);
 bool loop_try_acquire(void);
 void loop_release(void);
 bool loop_is_acquired(void);
-/* When it was last released, on clock_now_ns(). */
-uint64_t loop_released_ns(void);
+/* When its last turn ended, on clock_now_ns(). */
+uint64_t loop_turned_ns(void);
 /* Turns the loop once, and blocks if `may_block` is given and still agrees at the last moment. */
 void loop_turn(bool (*may_block)(void *context), void *context);
+/* One round of a spin, counted from 0: a turn, or else a look at the favourite alone. */
+void loop_poll(unsigned round);
 /* Any thread. Ends the block that the loop is in, or the next one. */
 void loop_interrupt(void);
 
