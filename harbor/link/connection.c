@@ -176,6 +176,17 @@ void connection_send(struct link_connection *connection, struct buffer *text)
     buffer_free(text);
 }
 
+void link_connection_idle(struct link_connection *connection)
+{
+    if (connection->phase != PHASE_RECORDS || connection->receiving.is_prepared)
+        return;
+    noise_prepare(&connection->receiving);
+    if (pthread_mutex_trylock(&connection->link->write_lock) == 0) {
+        noise_prepare(&connection->sending);
+        pthread_mutex_unlock(&connection->link->write_lock);
+    }
+}
+
 void link_connection_drained(struct link_connection *connection)
 {
     if (connection->phase != PHASE_RECORDS) {

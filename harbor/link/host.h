@@ -68,6 +68,8 @@ struct link_connection *link_connection_accepted(struct link_group *group,
 void link_connection_opened(struct link_connection *connection);
 /* The bytes are overwritten. */
 void link_connection_read(struct link_connection *connection, uint8_t *bytes, size_t size);
+/* Nothing has come, and the thread has nothing better to do. */
+void link_connection_idle(struct link_connection *connection);
 void link_connection_drained(struct link_connection *connection);
 /* The hub closes the socket in response. */
 void link_connection_lost(struct link_connection *connection, enum link_refusal why,

@@ -1,91 +1,9 @@
 #include "harbor/link/noise.h"
 
-#include <openssl/evp.h>
 #include <sodium.h>
 #include <string.h>
 
-#define BULK_BYTES 8192
-
 static const char protocol_name[] = "Noise_NNpsk0_25519_ChaChaPoly_SHA256";
-
-struct nonce {
-    uint8_t bytes[crypto_aead_chacha20poly1305_ietf_NPUBBYTES];
-};
-
-static struct nonce nonce_of(uint64_t counter)
-{
-    struct nonce nonce = {0};
-
-    for (int i = 0; i < 8; i++)
-        nonce.bytes[4 + i] = (uint8_t)(counter >> (8 * i));
-    return nonce;
-}
-
-/* `hash` is the associated data, or NULL for none. */
-static void encrypt_with(struct noise_cipher *cipher, const uint8_t *hash, const uint8_t *text,
-                         size_t size, uint8_t *sealed)
-{
-    struct nonce nonce = nonce_of(cipher->nonce++);
-    crypto_aead_chacha20poly1305_ietf_encrypt(
-        sealed, NULL, text, size, hash, hash ? NOISE_KEY_BYTES : 0, NULL, nonce.bytes, cipher->key);
-}
-
-static bool decrypt_with(struct noise_cipher *cipher, const uint8_t *hash, const uint8_t *sealed,
-                         size_t size, uint8_t *text)
-{
-    struct nonce nonce = nonce_of(cipher->nonce++);
-    return crypto_aead_chacha20poly1305_ietf_decrypt(
-               text, NULL, NULL, sealed, size + NOISE_TAG_BYTES, hash, hash ? NOISE_KEY_BYTES : 0,
-               nonce.bytes, cipher->key) == 0;
-}
-
-/* The same cipher from OpenSSL, which takes longer to set up than libsodium and is then 1.6 times
- * as fast. NULL means that the record is libsodium's. */
-static EVP_CIPHER_CTX *begin_bulk(struct noise_cipher *cipher, size_t size, bool seals)
-{
-    if (size < BULK_BYTES)
-        return NULL;
-    EVP_CIPHER_CTX *bulk = EVP_CIPHER_CTX_new();
-    if (bulk && EVP_CipherInit_ex2(bulk, EVP_chacha20_poly1305(), cipher->key,
-                                   nonce_of(cipher->nonce).bytes, seals, NULL)) {
-        cipher->nonce++;
-        return bulk;
-    }
-    EVP_CIPHER_CTX_free(bulk);
-    return NULL;
-}
-
-static bool run_bulk(EVP_CIPHER_CTX *bulk, uint8_t *text, size_t size)
-{
-    int written;
-    return EVP_CipherUpdate(bulk, text, &written, text, (int)size) &&
-           EVP_CipherFinal_ex(bulk, text + size, &written);
-}
-
-void noise_seal(struct noise_cipher *cipher, uint8_t *text, size_t size)
-{
-    EVP_CIPHER_CTX *bulk = begin_bulk(cipher, size, true);
-    if (!bulk) {
-        encrypt_with(cipher, NULL, text, size, text);
-        return;
-    }
-    if (!run_bulk(bulk, text, size) ||
-        EVP_CIPHER_CTX_ctrl(bulk, EVP_CTRL_AEAD_GET_TAG, NOISE_TAG_BYTES, text + size) <= 0)
-        sodium_memzero(text, size); /* never the plain text; the peer refuses the record */
-    EVP_CIPHER_CTX_free(bulk);
-}
-
-bool noise_open(struct noise_cipher *cipher, uint8_t *text, size_t size)
-{
-    EVP_CIPHER_CTX *bulk = begin_bulk(cipher, size, false);
-    if (!bulk)
-        return decrypt_with(cipher, NULL, text, size, text);
-    bool is_authentic =
-        EVP_CIPHER_CTX_ctrl(bulk, EVP_CTRL_AEAD_SET_TAG, NOISE_TAG_BYTES, text + size) > 0 &&
-        run_bulk(bulk, text, size);
-    EVP_CIPHER_CTX_free(bulk);
-    return is_authentic;
-}
 
 /* The specification's HKDF. The first output may be the chaining key itself. */
 static void derive(const uint8_t *chaining_key, const uint8_t *input, size_t size,
@@ -161,7 +79,7 @@ bool noise_write(struct noise_handshake *handshake, const void *payload, size_t 
     if (!handshake->initiator && !mix_shared(handshake))
         return false;
     uint8_t *sealed = message + NOISE_KEY_BYTES;
-    encrypt_with(&handshake->cipher, handshake->hash, payload, size, sealed);
+    noise_encrypt(&handshake->cipher, handshake->hash, payload, size, sealed);
     mix_hash(handshake, sealed, size + NOISE_TAG_BYTES);
     return true;
 }
@@ -180,8 +98,8 @@ bool noise_read(struct noise_handshake *handshake, const uint8_t *message, size_
     memcpy(associated, handshake->hash, sizeof associated);
     const uint8_t *sealed = message + NOISE_KEY_BYTES;
     mix_hash(handshake, sealed, size - NOISE_KEY_BYTES);
-    return decrypt_with(&handshake->cipher, associated, sealed, size - NOISE_HANDSHAKE_BYTES,
-                        payload);
+    return noise_decrypt(&handshake->cipher, associated, sealed, size - NOISE_HANDSHAKE_BYTES,
+                         payload);
 }
 
 void noise_split(struct noise_handshake *handshake, struct noise_cipher *sending,
@@ -189,8 +107,8 @@ void noise_split(struct noise_handshake *handshake, struct noise_cipher *sending
 {
     struct noise_cipher *first = handshake->initiator ? sending : receiving;
     struct noise_cipher *second = handshake->initiator ? receiving : sending;
+    *first = *second = (struct noise_cipher){0};
     derive(handshake->chaining_key, (const uint8_t *)"", 0,
            (uint8_t *const[]){first->key, second->key}, 2);
-    first->nonce = second->nonce = 0;
     sodium_memzero(handshake, sizeof *handshake);
 }

@@ -1,19 +1,12 @@
-/* Noise_NNpsk0_25519_ChaChaPoly_SHA256 (revision 34) on libsodium and OpenSSL. It has no randomness
- * and no I/O of its own. One thread at a time for each object. */
+/* The handshake of Noise_NNpsk0_25519_ChaChaPoly_SHA256 (revision 34), on libsodium. It has no
+ * randomness and no I/O of its own. One thread at a time for each handshake. */
 #ifndef HARBOR_LINK_NOISE_H
 #define HARBOR_LINK_NOISE_H
-#include "node/base/base.h"
+#include "harbor/link/cipher.h"
 
-#define NOISE_KEY_BYTES 32
-#define NOISE_TAG_BYTES 16
 #define NOISE_MESSAGE_MAX 65535
 /* What either handshake message adds to its payload, which starts after the key. */
 #define NOISE_HANDSHAKE_BYTES (NOISE_KEY_BYTES + NOISE_TAG_BYTES)
-
-struct noise_cipher {
-    uint8_t key[NOISE_KEY_BYTES];
-    uint64_t nonce;
-};
 
 struct noise_handshake {
     bool initiator;
@@ -42,9 +35,5 @@ bool noise_read(struct noise_handshake *handshake, const uint8_t *message, size_
 /* After both messages. Wipes the handshake. */
 void noise_split(struct noise_handshake *handshake, struct noise_cipher *sending,
                  struct noise_cipher *receiving);
-
-/* In place. The tag follows the `size` bytes of text. */
-void noise_seal(struct noise_cipher *cipher, uint8_t *text, size_t size);
-bool noise_open(struct noise_cipher *cipher, uint8_t *text, size_t size);
 
 #endif

@@ -134,7 +134,9 @@ static bool read_once(struct link_socket *socket)
 
 static void read_in_case(struct loop_reader *reader)
 {
-    read_once(CONTAINER_OF(reader, struct link_socket, reader));
+    struct link_socket *socket = CONTAINER_OF(reader, struct link_socket, reader);
+    if (!read_once(socket) && socket->connection)
+        link_connection_idle(socket->connection);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)

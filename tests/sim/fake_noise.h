@@ -1,4 +1,4 @@
-/* Stands in for harbor/link/noise.c, in a program that includes this once. It hides nothing, but
+/* Stands in for noise.c and cipher.c, in a program that includes this once. It hides nothing, but
  * like the real one it refuses another secret, another connection's records and records out of
  * order. Simulations then spend their time on the protocol. */
 #ifndef TESTS_SIM_FAKE_NOISE_H
@@ -20,6 +20,10 @@ bool noise_open(struct noise_cipher *cipher, uint8_t *text, size_t size)
     uint8_t tag[NOISE_TAG_BYTES];
     noise_seal(cipher, tag, 0);
     return memcmp(tag, text + size, sizeof tag) == 0;
+}
+
+void noise_prepare(struct noise_cipher *cipher)
+{
 }
 
 void noise_start(struct noise_handshake *handshake, bool initiator, const void *prologue,

@@ -102,23 +102,38 @@ static void a_record_opens_once(void **state)
     assert_false(noise_open(&receiving, replayed, 4));
 }
 
-static void a_record_of_any_size_is_the_same_cipher(void **state)
+static void check_record(struct noise_cipher *sending, struct noise_cipher *receiving, size_t size)
 {
     static uint8_t plain[NOISE_MESSAGE_MAX], record[NOISE_MESSAGE_MAX], expected[NOISE_MESSAGE_MAX];
-    randombytes_buf(plain, sizeof plain);
-    struct noise_cipher sending = {{7}}, receiving = sending;
-    uint8_t nonce[crypto_aead_chacha20poly1305_ietf_NPUBBYTES] = {0};
-    for (size_t size = 1; size < NOISE_MESSAGE_MAX - NOISE_TAG_BYTES;
-         size = size * 3 + 1, nonce[4]++) {
-        crypto_aead_chacha20poly1305_ietf_encrypt(expected, NULL, plain, size, NULL, 0, NULL, nonce,
-                                                  sending.key);
-        noise_seal(&sending, memcpy(record, plain, size), size);
-        assert_memory_equal(record, expected, size + NOISE_TAG_BYTES);
-        struct noise_cipher same = receiving;
-        expected[size / 2] ^= 1;
+    uint8_t nonce[crypto_aead_chacha20poly1305_ietf_NPUBBYTES] = {
+        [4] = (uint8_t)sending->nonce, [5] = (uint8_t)(sending->nonce >> 8)};
+    randombytes_buf(plain, size);
+    crypto_aead_chacha20poly1305_ietf_encrypt(expected, NULL, plain, size, NULL, 0, NULL, nonce,
+                                              sending->key);
+    noise_seal(sending, memcpy(record, plain, size), size);
+    assert_memory_equal(record, expected, size + NOISE_TAG_BYTES);
+    const size_t places[] = {0, size / 2, size, size + NOISE_TAG_BYTES - 1};
+    for (size_t i = 0; i < COUNT_OF(places); i++) {
+        struct noise_cipher same = *receiving;
+        memcpy(expected, record, size + NOISE_TAG_BYTES);
+        expected[places[i]] ^= 1;
         assert_false(noise_open(&same, expected, size));
-        assert_true(noise_open(&receiving, record, size));
-        assert_memory_equal(record, plain, size);
+    }
+    assert_true(noise_open(receiving, record, size));
+    assert_memory_equal(record, plain, size);
+}
+
+static void a_record_of_any_size_is_the_same_cipher_prepared_or_not(void **state)
+{
+    struct noise_cipher sending = {{7}}, receiving = sending;
+    for (size_t size = 0; size < NOISE_MESSAGE_MAX - NOISE_TAG_BYTES;
+         size = size < 600 ? size + 1 : size * 3 + 1) {
+        noise_prepare(&sending);
+        noise_prepare(&receiving);
+        check_record(&sending, &receiving, size);
+        /* What was prepared for that record must not serve another. */
+        check_record(&sending, &receiving, 20);
+        check_record(&sending, &receiving, size);
     }
 }
 
@@ -128,7 +143,7 @@ int main(void)
         cmocka_unit_test(agrees_with_the_public_vector),
         cmocka_unit_test(another_key_prologue_or_byte_fails_the_first_message),
         cmocka_unit_test(a_record_opens_once),
-        cmocka_unit_test(a_record_of_any_size_is_the_same_cipher),
+        cmocka_unit_test(a_record_of_any_size_is_the_same_cipher_prepared_or_not),
     };
     return sodium_init() < 0 || cmocka_run_group_tests(tests, NULL, NULL);
 }
