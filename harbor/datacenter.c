@@ -17,10 +17,15 @@ bool datacenter_is_current(void)
     return harbor_lease_until_ns() == UINT64_MAX || directory_is_current(directory, clock_now_ns());
 }
 
+static struct subtree value_at(struct slice path)
+{
+    return subtree_find(subtree_of(directory->state->tree), path);
+}
+
 void datacenter_peek(struct slice path, struct buffer *value)
 {
     pthread_rwlock_rdlock(&directory->lock);
-    tree_write(tree_find(directory->state->tree, path), value);
+    subtree_write(value_at(path), value);
     pthread_rwlock_unlock(&directory->lock);
 }
 
@@ -119,9 +124,37 @@ void datacenter_write(enum operation operation, uint32_t keys, struct slice argu
     harbor_post(&write->posted);
 }
 
-/* ---- Watching. Watchers hang in a tree of their own, so a change visits only those it concerns.
- */
+/* ---- Watching */
 
+struct packed_change {
+    struct message_owner owner;
+    _Atomic size_t references;
+    struct buffer values;
+};
+
+static void release_change(struct message_owner *owner)
+{
+    struct packed_change *packed = CONTAINER_OF(owner, struct packed_change, owner);
+    if (--packed->references > 0)
+        return;
+    buffer_free(&packed->values);
+    free(packed);
+}
+
+struct message *tree_change_share(struct tree_change *change)
+{
+    struct packed_change *packed = change->packed;
+    if (!packed) {
+        packed = change->packed = must_alloc(sizeof *packed);
+        *packed = (struct packed_change){{release_change}, 1};
+        subtree_write(change->value, &packed->values);
+        buffer_append(&packed->values, change->path.bytes, change->path.size);
+    }
+    packed->references++;
+    return message_wrap(packed->values.bytes, packed->values.size, &packed->owner);
+}
+
+/* Watchers hang in a tree of their own, so a change visits only those that it concerns. */
 struct branch {
     struct branch *parent;
     struct map children;
@@ -148,9 +181,9 @@ static struct branch *new_branch(struct branch *parent, struct slice key)
 bool datacenter_watch(struct tree_watcher *watcher, struct slice path, struct buffer *unless)
 {
     pthread_rwlock_rdlock(&directory->lock);
-    const struct tree *value = unless ? tree_find(directory->state->tree, path) : NULL;
-    if (value) {
-        tree_write(value, unless);
+    bool watches = !unless || subtree_is_nil(value_at(path));
+    if (!watches) {
+        subtree_write(value_at(path), unless);
     } else {
         pthread_mutex_lock(&watch_lock);
         struct branch *branch = root ? root : (root = new_branch(NULL, slice_of("")));
@@ -163,7 +196,15 @@ bool datacenter_watch(struct tree_watcher *watcher, struct slice path, struct bu
         pthread_mutex_unlock(&watch_lock);
     }
     pthread_rwlock_unlock(&directory->lock);
-    return !value;
+    return watches;
+}
+
+void datacenter_resume(struct tree_watcher *watcher, struct slice path, struct buffer *value)
+{
+    pthread_rwlock_rdlock(&directory->lock);
+    subtree_write(value_at(path), value);
+    watcher->is_paused = false;
+    pthread_rwlock_unlock(&directory->lock);
 }
 
 void datacenter_unwatch(struct tree_watcher *watcher)
@@ -183,40 +224,44 @@ void datacenter_unwatch(struct tree_watcher *watcher)
     pthread_mutex_unlock(&watch_lock);
 }
 
-static void tell(struct branch *branch, struct slice path, const struct tree *value)
+static void tell(struct branch *branch, struct slice path, struct subtree before,
+                 struct subtree after)
 {
+    if (list_is_empty(&branch->watchers) || subtree_equals(before, after))
+        return;
+    struct tree_change change = {path, after};
     LIST_EACH (link, &branch->watchers) {
         struct tree_watcher *watcher = CONTAINER_OF(link, struct tree_watcher, link);
-        watcher->changed(watcher, path, value);
+        watcher->is_paused = watcher->is_paused || !watcher->changed(watcher, &change);
     }
+    if (change.packed)
+        release_change(&change.packed->owner);
 }
 
-static void tell_below(struct branch *branch, struct buffer *path, const struct tree *before,
-                       const struct tree *after)
+static void tell_below(struct branch *branch, struct buffer *path, struct subtree before,
+                       struct subtree after)
 {
+    if (!subtree_is_table(before) && !subtree_is_table(after))
+        return;
     size_t size = path->size;
     MAP_EACH (entry, &branch->children) {
         struct branch *child = entry->value;
         struct slice key = {child->key, child->key_size};
-        const struct tree *old = tree_child(before, key), *now = tree_child(after, key);
-        if (!old && !now)
-            continue;
+        struct subtree old = subtree_child(before, key), now = subtree_child(after, key);
         buffer_append(path, key.bytes, key.size);
-        if (!list_is_empty(&child->watchers) && !tree_equals(old, now))
-            tell(child, slice_of_buffer(path), now);
+        tell(child, slice_of_buffer(path), old, now);
         tell_below(child, path, old, now);
         path->size = size;
     }
 }
 
-void datacenter_changed(struct slice path, const struct tree *before, const struct tree *after)
+void datacenter_changed(struct slice path, struct subtree before, struct subtree after)
 {
     pthread_mutex_lock(&watch_lock);
-    bool is_watched = root && (root->children.count > 0 || !list_is_empty(&root->watchers));
-    struct branch *branch = is_watched && !tree_equals(before, after) ? root : NULL;
-    for (struct slice rest = path, key; branch;
+    struct slice rest = path, key;
+    for (struct branch *branch = root; branch;
          branch = map_get_text(&branch->children, key.bytes, key.size)) {
-        tell(branch, path, after);
+        tell(branch, path, before, after);
         if (!path_shift(&rest, &key)) {
             struct buffer longer = {0};
             buffer_append(&longer, path.bytes, path.size);

@@ -160,7 +160,11 @@ void harbor_disown(uint32_t owner)
 
 void harbor_reply(uint32_t caller, int32_t session, const void *bytes, size_t size)
 {
-    route_deliver(caller, message_stamp(message_copy(bytes, size), 0, PTYPE_RESPONSE, session));
+    if (size > route_max_message())
+        route_fail(0, caller, session,
+                   "it is done, but its result of %zu bytes is over max_message", size);
+    else
+        route_deliver(caller, message_stamp(message_copy(bytes, size), 0, PTYPE_RESPONSE, session));
 }
 
 void harbor_set_local(const char *space, const char *key, bool present, const char *value)
@@ -222,8 +226,8 @@ static void entry_lost(struct mesh *mesh, const struct entry *entry)
         global_follow(entry->key, entry->owner, true);
 }
 
-static void tree_changed(struct mesh *mesh, struct slice path, const struct tree *before,
-                         const struct tree *after)
+static void tree_changed(struct mesh *mesh, struct slice path, struct subtree before,
+                         struct subtree after)
 {
     datacenter_changed(path, before, after);
 }

@@ -117,8 +117,8 @@ static void entry_lost(void *context, const struct entry *entry)
     mesh->events->entry_lost(mesh, entry);
 }
 
-static void tree_changed(void *context, struct slice path, const struct tree *before,
-                         const struct tree *after)
+static void tree_changed(void *context, struct slice path, struct subtree before,
+                         struct subtree after)
 {
     struct mesh *mesh = context;
     mesh->events->tree_changed(mesh, path, before, after);

@@ -15,8 +15,8 @@ struct mesh_events {
     void (*entry_changed)(struct mesh *mesh, const struct entry *entry, bool is_gone,
                           bool may_return);
     void (*entry_lost)(struct mesh *mesh, const struct entry *entry);
-    void (*tree_changed)(struct mesh *mesh, struct slice path, const struct tree *before,
-                         const struct tree *after);
+    void (*tree_changed)(struct mesh *mesh, struct slice path, struct subtree before,
+                         struct subtree after);
     void (*progressed)(struct mesh *mesh);
     void (*failed)(struct mesh *mesh, const char *cause);
     /* `cause` is NULL for a member whose link is not down. It may be a repeat. */

@@ -116,11 +116,11 @@ static uint32_t random_handle_base(bool is_lone)
 static struct store *open_store(struct start *start)
 {
     const struct harbor_settings *settings = &start->settings;
-    struct directory_host *host = &harbor_mesh.host;
     if (settings->etcd)
-        return etcd_store_open(&directory->user, settings->etcd, host->timeout_ns, start->err);
+        return etcd_store_open(&directory->user, settings->etcd, directory->host->timeout_ns,
+                               start->err);
     if (!settings->holds_directory)
-        return follower_open(&directory->user, host, start->hub, settings->master);
+        return follower_open(directory, start->hub, settings->master);
     char *file_name = must_format("%s/" DIRECTORY_FILE_NAME, settings->datadir);
     struct holder_settings holder = {
         .hub = start->hub,
@@ -131,7 +131,7 @@ static struct store *open_store(struct start *start)
         .saved = slice_of_buffer(&start->saved),
         .file_name = file_name,
     };
-    struct store *store = holder_open(&directory->user, host, &holder, start->err);
+    struct store *store = holder_open(directory, &holder, start->err);
     free(file_name);
     return store;
 }

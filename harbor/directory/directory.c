@@ -107,8 +107,8 @@ static void ring(struct reminder *reminder)
 
 /* ---- Changes to the copy */
 
-static void tree_changed(struct state_observer *observer, struct slice path,
-                         const struct tree *before, const struct tree *after)
+static void tree_changed(struct state_observer *observer, struct slice path, struct subtree before,
+                         struct subtree after)
 {
     struct directory *directory = CONTAINER_OF(observer, struct directory, observer);
     directory->events->tree_changed(directory->context, path, before, after);
@@ -211,11 +211,11 @@ static void replace_copy(struct directory *directory, struct state *state)
 
     bool was_pumping = begin_change(directory, state->revision);
     directory->state = state;
-    tree_changed(&directory->observer, (struct slice){0}, old->tree, state->tree);
+    tree_changed(&directory->observer, (struct slice){0}, subtree_of(old->tree),
+                 subtree_of(state->tree));
     report_change(directory);
-    bool is_in_gap = old->revision > state->gap_from && old->revision < state->gap_to;
-    if (directory->has_joined && (state->origin != old->origin || is_in_gap))
-        recover_tree(directory, old->tree);
+    if (directory->has_joined)
+        recover_lost(directory, old);
     state_free(old);
     if (!directory->is_member)
         directory->command.size = 0; /* a join, whose fate the copy does not tell */

@@ -41,8 +41,8 @@ struct directory_events {
                           bool is_reclaimed);
     void (*entry_lost)(void *context, const struct entry *entry);
     /* Under the write lock. An empty path means that the whole tree was replaced. */
-    void (*tree_changed)(void *context, struct slice path, const struct tree *before,
-                         const struct tree *after);
+    void (*tree_changed)(void *context, struct slice path, struct subtree before,
+                         struct subtree after);
     /* Under the write lock, so before anyone has read the copy at this revision. */
     void (*advancing)(void *context, uint64_t revision);
     /* The revision, the lease or the store's reach may have changed. */

@@ -117,12 +117,6 @@ void entries_remove_node(struct entries *entries, uint32_t node, struct list *ne
     free(owners);
 }
 
-#define EACH_RECORD(record, entries)                                                               \
-    MAP_EACH (owner_, &(entries)->owners)                                                          \
-        LIST_EACH (link_, (struct list *)owner_->value)                                            \
-            for (struct record *record = CONTAINER_OF(link_, struct record, link); record;         \
-                 record = NULL)
-
 static const struct entry *counterpart(const struct entries *entries, const struct entry *entry)
 {
     const struct record *record = entries_find(entries, entry->space, entry->key);

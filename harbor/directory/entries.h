@@ -23,6 +23,12 @@ struct entries {
     uint64_t version;
 };
 
+#define EACH_RECORD(record, entries)                                                               \
+    MAP_EACH (owner_, &(entries)->owners)                                                          \
+        LIST_EACH (link_, (struct list *)owner_->value)                                            \
+            for (struct record *record = CONTAINER_OF(link_, struct record, link); record;         \
+                 record = NULL)
+
 /* A copy, which free() releases. */
 struct record *record_new(const struct entry *entry, bool reclaim);
 

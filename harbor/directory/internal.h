@@ -39,7 +39,8 @@ void join_reserve_handles(struct directory *directory);
 
 /* recover.c. What a node does for the mesh after it was declared down. */
 void recover_entry(struct directory *directory, const struct record *record);
-void recover_tree(struct directory *directory, const struct tree *own);
+/* `old` is the copy that it had until now. */
+void recover_lost(struct directory *directory, const struct state *old);
 
 /* writes.c */
 void writes_begin_command(struct directory *directory, uint32_t flags);

@@ -62,7 +62,8 @@ static void offered(struct write *write, const char *error, struct reader *resul
         directory_log(offer->directory->host, LOG_LEVEL_WARNING,
                       "datacenter value at %s was not restored: %s", offer->path_text.bytes, error);
     else if (reader_uint32(result, &status) && status != TREE_WRITTEN &&
-             tree_read(result, TREE_DEPTH_MAX, &found) && !tree_equals(found, offer->value))
+             tree_read(result, TREE_DEPTH_MAX, &found) &&
+             !subtree_equals(subtree_of(found), subtree_of(offer->value)))
         log_conflict(offer->directory, offer->path_text.bytes);
     tree_free(found);
     tree_free(offer->value);
@@ -70,56 +71,121 @@ static void offered(struct write *write, const char *error, struct reader *resul
     free(offer);
 }
 
-static void merge(struct directory *directory, struct buffer *path, uint32_t keys,
-                  const struct tree *own, const struct tree *theirs);
+/* One place in the tree, as this node had it and as the mesh has it now. */
+struct merge {
+    struct directory *directory;
+    /* RESTORE when the mesh knows where it has written since, and this node's value is the right
+     * one everywhere else. Otherwise CAS, which only fills in what is missing. */
+    enum operation operation;
+    struct buffer *path;
+    uint32_t keys;
+    struct subtree own, theirs, rewritten;
+};
 
-static void merge_children(struct directory *directory, struct buffer *path, uint32_t keys,
-                           const struct tree *own, const struct tree *theirs)
+/* False means that the value is a table, and too large for one write. */
+static bool offer_value(const struct merge *merge)
 {
-    size_t size = path->size;
-    MAP_EACH (child, &own->children) {
-        struct slice stored = {child->key->bytes, child->key->size}, key;
-        path_shift(&stored, &key);
-        buffer_append(path, key.bytes, key.size);
-        merge(directory, path, keys + 1, child->value, tree_child(theirs, key));
-        path->size = size;
+    struct buffer body = {0};
+    writer_uint64(&body, merge->keys);
+    buffer_append(&body, merge->path->bytes, merge->path->size);
+    size_t value_at = body.size;
+    subtree_write(merge->own, &body);
+    if (body.size > STORE_COMMAND_MAX / 2 && subtree_is_table(merge->own)) {
+        buffer_free(&body);
+        return false;
     }
-}
-
-static void merge(struct directory *directory, struct buffer *path, uint32_t keys,
-                  const struct tree *own, const struct tree *theirs)
-{
-    if (tree_is_table(own) && tree_is_table(theirs)) {
-        merge_children(directory, path, keys, own, theirs);
-        return;
-    }
-    if (tree_equals(own, theirs))
-        return;
-    struct offer *offer = new_offer(directory, OPERATION_CAS, offered);
-    struct buffer *body = &offer->write.body;
-    path_describe(slice_of_buffer(path), &offer->path_text);
-    writer_uint64(body, keys);
-    buffer_append(body, path->bytes, path->size);
-    size_t value_at = body->size;
-    tree_write(own, body);
-    if (body->size > STORE_COMMAND_MAX / 2 && tree_is_table(own)) {
-        buffer_free(body);
-        buffer_free(&offer->path_text);
-        free(offer);
-        merge_children(directory, path, keys, own, NULL);
-        return;
-    }
-    struct reader value = reader_of(body->bytes + value_at, body->size - value_at);
+    struct offer *offer = new_offer(merge->directory, merge->operation, offered);
+    struct reader value = reader_of(body.bytes + value_at, body.size - value_at);
     tree_read(&value, TREE_DEPTH_MAX, &offer->value);
-    writer_nil(body);
-    directory_write(directory, &offer->write);
+    path_describe(slice_of_buffer(merge->path), &offer->path_text);
+    if (merge->operation == OPERATION_CAS)
+        writer_nil(&body);
+    offer->write.body = body;
+    directory_write(merge->directory, &offer->write);
+    return true;
 }
 
-/* The store has lost writes, and went on before this node was back. They had been
- * confirmed, so they go wherever nothing has been written since. */
-void recover_tree(struct directory *directory, const struct tree *own)
+static void merge_children(struct merge *merge);
+
+static bool merge_child(void *context, struct slice key, struct subtree own)
 {
+    const struct merge *parent = context;
+    struct merge merge = *parent;
+    size_t parent_size = merge.path->size;
+    buffer_append(merge.path, key.bytes, key.size);
+    merge.keys++;
+    merge.own = own;
+    merge.theirs = subtree_child(parent->theirs, key);
+    merge.rewritten = subtree_child(parent->rewritten, key);
+    bool is_written_below = subtree_is_table(merge.rewritten);
+    bool is_replaced = !is_written_below && !subtree_is_nil(merge.rewritten);
+    bool are_tables = subtree_is_table(merge.theirs) &&
+                      (subtree_is_table(own) || (subtree_is_nil(own) && is_written_below));
+    if (are_tables && !is_replaced) {
+        merge_children(&merge);
+    } else if (!(is_replaced && subtree_is_nil(own)) && !subtree_equals(own, merge.theirs)) {
+        if (is_replaced) {
+            struct buffer text = {0};
+            path_describe(slice_of_buffer(merge.path), &text);
+            log_conflict(merge.directory, text.bytes);
+            buffer_free(&text);
+        } else if (!offer_value(&merge)) {
+            merge_children(&merge);
+        }
+    }
+    merge.path->size = parent_size;
+    return true;
+}
+
+static bool merge_if_deleted(void *context, struct slice key, struct subtree theirs)
+{
+    struct subtree own = subtree_child(((struct merge *)context)->own, key);
+    return !subtree_is_nil(own) || merge_child(context, key, own);
+}
+
+static void merge_children(struct merge *merge)
+{
+    subtree_each(merge->own, merge_child, merge);
+    if (merge->operation == OPERATION_RESTORE)
+        subtree_each(merge->theirs, merge_if_deleted, merge);
+}
+
+/* Those with an owner went with its node, which claims them again. */
+static void offer_unowned_entries(struct directory *directory, const struct entries *own)
+{
+    EACH_RECORD (record, own) {
+        struct entry_change change = {ENTRY_REPLACE, record->entry};
+        struct entry *entry = &change.entry;
+        const struct record *theirs =
+            entries_find(&directory->state->entries, entry->space, entry->key);
+        entry->revision = theirs ? theirs->entry.revision : 0;
+        if (entry->owner || entry->revision >= record->entry.revision ||
+            slice_equals(entry->space, slice_of(MEMBER_SPACE)))
+            continue;
+        struct buffer body = {0};
+        entry_change_write(&change, &body);
+        directory_post(directory, OPERATION_ENTRY, body);
+    }
+}
+
+/* If the store has lost writes, and went on before this node was back, they go wherever nothing has
+ * been written since: they may have been confirmed. */
+void recover_lost(struct directory *directory, const struct state *old)
+{
+    const struct state *state = directory->state;
+    bool is_same_mesh = state->origin == old->origin;
+    if (is_same_mesh && (old->revision <= state->gap_from || old->revision >= state->gap_to))
+        return;
+    const struct tree *rewritten = is_same_mesh ? state->rewritten : NULL;
     struct buffer path = {0};
-    merge_children(directory, &path, 0, own, directory->state->tree);
+    merge_children(&(struct merge){
+        .directory = directory,
+        .operation = rewritten ? OPERATION_RESTORE : OPERATION_CAS,
+        .path = &path,
+        .own = subtree_of(old->tree),
+        .theirs = subtree_of(state->tree),
+        .rewritten = subtree_of(rewritten),
+    });
     buffer_free(&path);
+    offer_unowned_entries(directory, &old->entries);
 }

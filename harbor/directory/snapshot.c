@@ -2,7 +2,7 @@
 #include "harbor/directory/state.h"
 
 enum {
-    SNAPSHOT_VERSION = 1
+    SNAPSHOT_VERSION = 2
 };
 
 static void write_seat(const struct seat *seat, struct buffer *out)
@@ -51,10 +51,12 @@ void state_save(const struct state *state, struct buffer *out)
         }
     }
     entries_write(&state->entries, out);
-    tree_write(state->tree, out);
+    subtree_write(subtree_of(state->tree), out);
+    writer_uint64(out, state->rewritten_paths);
+    subtree_write(subtree_of(state->rewritten), out);
 }
 
-static bool read_state(struct reader *in, struct state *state)
+static bool read_state(struct reader *in, uint64_t version, struct state *state)
 {
     uint32_t seats, id;
     if (!reader_uint64(in, &state->origin) || !reader_uint64(in, &state->last_join) ||
@@ -72,7 +74,10 @@ static bool read_state(struct reader *in, struct state *state)
     if (!entries_read(&state->entries, in))
         return false;
     tree_free(state->tree);
-    return tree_read(in, TREE_DEPTH_MAX, &state->tree) && tree_is_table(state->tree);
+    if (!tree_read(in, TREE_DEPTH_MAX, &state->tree) || !subtree_is_table(subtree_of(state->tree)))
+        return false;
+    return version == 1 || (reader_uint32(in, &state->rewritten_paths) &&
+                            tree_read(in, TREE_DEPTH_MAX, &state->rewritten));
 }
 
 struct state *state_restore(uint64_t revision, struct slice snapshot, struct error *err)
@@ -83,7 +88,8 @@ struct state *state_restore(uint64_t revision, struct slice snapshot, struct err
         return state;
     struct reader in = slice_reader(snapshot);
     uint64_t version = 0;
-    if (reader_uint64(&in, &version) && version == SNAPSHOT_VERSION && read_state(&in, state))
+    if (reader_uint64(&in, &version) && version >= 1 && version <= SNAPSHOT_VERSION &&
+        read_state(&in, version, state))
         return state;
     state_free(state);
     if (version > SNAPSHOT_VERSION)

@@ -5,7 +5,8 @@
 #include <stdio.h>
 
 enum {
-    FIRST_USER_HANDLE = 256
+    FIRST_USER_HANDLE = 256,
+    REWRITTEN_PATHS_MAX = 1 << 18,
 };
 
 /* One entry of the log, being applied. */
@@ -37,6 +38,7 @@ void state_free(struct state *state)
     }
     entries_free(&state->entries);
     tree_free(state->tree);
+    tree_free(state->rewritten);
     free(state);
 }
 
@@ -99,38 +101,77 @@ static void apply_entry(struct step *step, struct reader *in, struct buffer *res
 
 /* ---- The tree */
 
-static void report_tree(struct step *step, struct slice path, const struct tree *before,
-                        const struct tree *after)
+static void report_tree(struct step *step, struct slice path, const struct tree *before)
 {
     if (step->observer)
-        step->observer->tree_changed(step->observer, path, before, after);
+        step->observer->tree_changed(step->observer, path, subtree_of(before),
+                                     subtree_find(subtree_of(step->state->tree), path));
 }
 
-static void answer(struct buffer *result, enum tree_status status, const struct tree *old)
+static void reset_rewritten(struct state *state, struct tree *rewritten)
+{
+    tree_free(state->rewritten);
+    state->rewritten = rewritten;
+    state->rewritten_paths = 0;
+}
+
+void state_leave_gap(struct state *state, uint64_t revision)
+{
+    state->gap_from = state->revision;
+    state->gap_to = revision;
+    reset_rewritten(state, tree_new_table());
+}
+
+static void note_rewritten(struct state *state, struct slice path)
+{
+    if (!state->rewritten)
+        return;
+    struct reader packed_true = reader_of("\xc3", 1);
+    struct tree *mark;
+    tree_read(&packed_true, 0, &mark);
+    state->rewritten_paths += tree_swap(&state->rewritten, path, &mark) && !mark;
+    tree_free(mark);
+    if (state->rewritten_paths > REWRITTEN_PATHS_MAX)
+        reset_rewritten(state, NULL);
+}
+
+/* Whether nothing has been written at the path since the gap, nor above or below it. */
+static bool is_untouched(const struct state *state, struct slice path)
+{
+    struct subtree marks = subtree_of(state->rewritten);
+    for (struct slice key; subtree_is_table(marks) && path_shift(&path, &key);)
+        marks = subtree_child(marks, key);
+    return state->rewritten && subtree_is_nil(marks);
+}
+
+static void answer(struct buffer *result, enum tree_status status, struct subtree old)
 {
     writer_uint64(result, status);
-    tree_write(old, result);
+    subtree_write(old, result);
 }
 
-static void apply_set(struct step *step, bool compare, struct reader *in, struct buffer *result)
+static void apply_set(struct step *step, enum operation kind, struct reader *in,
+                      struct buffer *result)
 {
-    struct tree *root = step->state->tree, *value = NULL, *expected = NULL;
+    struct state *state = step->state;
+    struct subtree root = subtree_of(state->tree), none = {0};
+    struct tree *value = NULL, *expected = NULL;
     struct slice path;
     uint32_t keys;
     if (!reader_uint32(in, &keys) || keys == 0 || keys > TREE_DEPTH_MAX ||
         !read_encoded(in, keys, &path) || !tree_read(in, TREE_DEPTH_MAX - keys, &value) ||
-        (compare && !tree_read(in, TREE_DEPTH_MAX, &expected))) {
-        answer(result, TREE_TOO_DEEP, NULL);
-    } else if (compare && !tree_equals(expected, tree_find(root, path))) {
-        answer(result, TREE_UNEXPECTED, tree_find(root, path));
+        (kind == OPERATION_CAS && !tree_read(in, TREE_DEPTH_MAX, &expected))) {
+        answer(result, TREE_TOO_DEEP, none);
+    } else if (kind == OPERATION_CAS
+                   ? !subtree_equals(subtree_of(expected), subtree_find(root, path))
+                   : kind == OPERATION_RESTORE && !is_untouched(state, path)) {
+        answer(result, TREE_UNEXPECTED, subtree_find(root, path));
+    } else if (tree_swap(&state->tree, path, &value)) {
+        answer(result, TREE_WRITTEN, subtree_of(value));
+        note_rewritten(state, path);
+        report_tree(step, path, value);
     } else {
-        const struct tree *written = value;
-        if (tree_swap(root, path, &value)) {
-            answer(result, TREE_WRITTEN, value);
-            report_tree(step, path, value, written);
-        } else {
-            answer(result, TREE_BLOCKED, NULL);
-        }
+        answer(result, TREE_BLOCKED, none);
     }
     tree_free(value);
     tree_free(expected);
@@ -171,11 +212,12 @@ static void begin_mesh(struct step *step)
     }
     entries_remove_owner(&state->entries, 0, step->news);
     state->origin = state->revision;
+    reset_rewritten(state, NULL);
     if (state->durable)
         return;
     struct tree *old = state->tree;
     state->tree = tree_new_table();
-    report_tree(step, (struct slice){0}, old, state->tree);
+    report_tree(step, (struct slice){0}, old);
     tree_free(old);
 }
 
@@ -277,7 +319,8 @@ static void apply_operation(struct step *step, uint32_t author, uint32_t kind, s
         break;
     case OPERATION_SET:
     case OPERATION_CAS:
-        apply_set(step, kind == OPERATION_CAS, in, result);
+    case OPERATION_RESTORE:
+        apply_set(step, (enum operation)kind, in, result);
         break;
     default:
         break;

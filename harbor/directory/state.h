@@ -4,7 +4,7 @@
 #define HARBOR_DIRECTORY_STATE_H
 #include "harbor/directory/command.h"
 #include "harbor/directory/entries.h"
-#include "harbor/directory/tree.h"
+#include "harbor/directory/tree/tree.h"
 
 /* Each member is also an entry of this space, so that members are watched as entries are. */
 #define MEMBER_SPACE "member"
@@ -33,6 +33,9 @@ struct state {
     /* A master went on from this revision of its file with no member to ask. The revisions after
      * it, up to the next one, are lost but for those members' copies. */
     uint64_t gap_from, gap_to;
+    /* `true` at each path that has been written since. NULL with no gap, or after too many. */
+    struct tree *rewritten;
+    uint32_t rewritten_paths;
     bool durable;
     struct seat *seats[DIRECTORY_NODES]; /* NULL for an id that was never used */
     struct entries entries;
@@ -43,8 +46,8 @@ struct state {
 struct state_observer {
     struct list news; /* records, as entries.h makes them */
     /* The value at `path` has been replaced. */
-    void (*tree_changed)(struct state_observer *observer, struct slice path,
-                         const struct tree *before, const struct tree *after);
+    void (*tree_changed)(struct state_observer *observer, struct slice path, struct subtree before,
+                         struct subtree after);
 };
 
 struct state *state_new(void);
@@ -65,6 +68,9 @@ int state_apply(struct state *state, uint64_t revision, uint64_t lease, struct s
                 struct state_observer *observer);
 void state_expire(struct state *state, uint64_t revision, uint64_t lease,
                   struct state_observer *observer);
+
+/* The log goes on at `revision`, and may lack what came after the state's own. */
+void state_leave_gap(struct state *state, uint64_t revision);
 
 void state_save(const struct state *state, struct buffer *out);
 /* No bytes give an empty state. */

@@ -57,6 +57,8 @@ struct store {
     void (*suspect)(struct store *store, uint64_t lease);
     /* While the store is away, the user may move on to a newer copy from another member. */
     bool allows_borrowing;
+    /* The lease of a node that has each entry before any other does, and so confirms none; or 0. */
+    uint64_t first_reader;
 };
 
 /* Starts a store that lasts as long as the process, and makes no event before it returns.

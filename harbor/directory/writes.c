@@ -89,8 +89,8 @@ void writes_add_operation(struct directory *directory, enum operation operation,
 static uint32_t flags_of(const struct write *write)
 {
     enum operation kind = write->operation;
-    return (write->confirm ? COMMAND_CONFIRM : 0) |
-           (kind == OPERATION_SET || kind == OPERATION_CAS ? COMMAND_TREE : 0) |
+    bool is_tree = kind == OPERATION_SET || kind == OPERATION_CAS || kind == OPERATION_RESTORE;
+    return (write->confirm ? COMMAND_CONFIRM : 0) | (is_tree ? COMMAND_TREE : 0) |
            (kind == OPERATION_LEAVE || kind == OPERATION_RESERVE ? COMMAND_SEATS : 0);
 }
 
@@ -98,7 +98,7 @@ static uint32_t flags_of(const struct write *write)
 static uint64_t member_has(const struct directory *directory, uint32_t id)
 {
     const struct seat *seat = state_member(directory->state, id);
-    if (!seat || id == directory->join.id)
+    if (!seat || id == directory->join.id || seat->lease == directory->store->first_reader)
         return UINT64_MAX;
     return MAX_OF(directory->confirmed[id], seat->joined_revision);
 }
@@ -239,7 +239,7 @@ void writes_answer(struct directory *directory, uint32_t author, struct slice by
     uint64_t revision;
     if (!command_read(bytes, &command))
         return;
-    if (command.flags & COMMAND_CONFIRM)
+    if (command.flags & COMMAND_CONFIRM && directory->lease != directory->store->first_reader)
         directory_note(directory, author, PEER_CONFIRM, directory->state->revision);
     while (command_next(&command, &kind, &body)) {
         if (kind == OPERATION_ASK) {

@@ -122,27 +122,26 @@ struct waiter {
     struct tree_watcher watcher;
     size_t path_size;
     uint32_t service;
-    int32_t session; /* 0 once it is answered */
+    int32_t session;
 };
 
 /* A write below the path has made a table of it, which is not the value that was waited for. */
-static void waited_changed(struct tree_watcher *watcher, struct slice path,
-                           const struct tree *value)
+static bool waited_changed(struct tree_watcher *watcher, struct tree_change *change)
 {
     struct waiter *waiter = (struct waiter *)watcher;
     struct buffer out = {0};
-    if (!waiter->session || !value)
-        return;
-    if (path.size == waiter->path_size) {
-        tree_write(value, &out);
+    if (subtree_is_nil(change->value))
+        return true;
+    if (change->path.size == waiter->path_size) {
+        subtree_write(change->value, &out);
         harbor_reply(waiter->service, waiter->session, out.bytes, out.size);
     } else {
-        path_describe(path, &out);
+        path_describe(change->path, &out);
         route_fail(0, waiter->service, waiter->session,
                    "the key has become a branch, by a write to %s", out.bytes);
     }
     buffer_free(&out);
-    waiter->session = 0;
+    return false;
 }
 
 static int drop_waiter(lua_State *L)
@@ -249,7 +248,8 @@ static bool has_too_many_values(const struct message *packed)
     struct reader in = reader_of(packed->data, packed->size);
     struct item item;
     size_t count = 0;
-    while (packed->size > DATACENTER_VALUES_MAX && reader_next(&in, &item))
+    while (packed->size > DATACENTER_VALUES_MAX && count <= DATACENTER_VALUES_MAX &&
+           reader_next(&in, &item))
         count += item.kind == ITEM_ARRAY || item.kind == ITEM_MAP ? item.size : 0;
     return count > DATACENTER_VALUES_MAX;
 }
@@ -302,24 +302,45 @@ static int cas(lua_State *L)
 
 /* ---- Watching */
 
+/* A service that is this far behind gets the value at its path in place of the changes to it. To
+ * slow the writers down instead would let any one watcher hold up the whole mesh. */
+#define WATCH_BACKLOG_MAX ((size_t)64 << 20)
+
 struct tree_watch {
     struct subscription subscription;
     struct tree_watcher watcher;
+    struct buffer path;
 };
 
-static void watched_changed(struct tree_watcher *watcher, struct slice path,
-                            const struct tree *value)
+static bool watched_changed(struct tree_watcher *watcher, struct tree_change *change)
 {
+    struct subscription *subscription =
+        &CONTAINER_OF(watcher, struct tree_watch, watcher)->subscription;
+    bool keeps_up = subscription->backlog_bytes < WATCH_BACKLOG_MAX;
+    if (!keeps_up)
+        log_warning(NULL,
+                    ":%08x is 64 MiB behind in a datacenter.watch, which skips to the value that "
+                    "its path has when it has caught up",
+                    subscription->service);
+    subscription_post(subscription, keeps_up ? tree_change_share(change) : NULL);
+    return keeps_up;
+}
+
+static struct message *catch_up(struct subscription *subscription)
+{
+    struct tree_watch *watch = (struct tree_watch *)subscription;
     struct buffer arguments = {0};
-    tree_write(value, &arguments);
-    buffer_append(&arguments, path.bytes, path.size);
-    subscription_post(&CONTAINER_OF(watcher, struct tree_watch, watcher)->subscription, arguments);
+    datacenter_resume(&watch->watcher, slice_of_buffer(&watch->path), &arguments);
+    buffer_append(&arguments, watch->path.bytes, watch->path.size);
+    return message_wrap(arguments.bytes, arguments.size, NULL);
 }
 
 static void cancel_watch(struct subscription *subscription)
 {
-    datacenter_unwatch(&((struct tree_watch *)subscription)->watcher);
-    free(subscription);
+    struct tree_watch *watch = (struct tree_watch *)subscription;
+    datacenter_unwatch(&watch->watcher);
+    buffer_free(&watch->path);
+    free(watch);
 }
 
 static int watch(lua_State *L)
@@ -329,10 +350,10 @@ static int watch(lua_State *L)
     struct tree_watch *watch =
         (struct tree_watch *)subscription_begin(L, 1, sizeof *watch, cancel_watch);
     lua_insert(L, 1);
-    struct buffer path = encode_path(L, 3);
+    watch->path = encode_path(L, 3);
+    watch->subscription.catch_up = catch_up;
     watch->watcher.changed = watched_changed;
-    datacenter_watch(&watch->watcher, slice_of_buffer(&path), NULL);
-    buffer_free(&path);
+    datacenter_watch(&watch->watcher, slice_of_buffer(&watch->path), NULL);
     lua_settop(L, 1);
     return 1;
 }

@@ -148,7 +148,8 @@ static void entry_changed(struct harbor_watcher *watcher, const struct entry *en
     struct buffer arguments = {0};
     write_entry(&arguments, entry);
     writer_boolean(&arguments, is_gone);
-    subscription_post(&CONTAINER_OF(watcher, struct space_watch, watcher)->subscription, arguments);
+    subscription_post(&CONTAINER_OF(watcher, struct space_watch, watcher)->subscription,
+                      message_wrap(arguments.bytes, arguments.size, NULL));
 }
 
 static void begin_watch(struct loop_job *job)

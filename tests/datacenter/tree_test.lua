@@ -73,6 +73,64 @@ test.case("holes, order and tables as keys survive", function()
     test.eq(sum, 3)
 end)
 
+test.case("any mix of whole and partial writes reads as a Lua table does", function()
+    local seed = math.random(1 << 30)
+    math.randomseed(seed)
+    local keys = { 1, 2, 3, 4, 300, -1, 0.5, true, "a", "b", "\255", ("k"):rep(40) }
+    local function key() return keys[math.random(#keys)] end
+    local function value(depth)
+        if depth == 0 or math.random(3) == 1 then
+            return ({ 7, 0.5, false, "text", ("x"):rep(math.random(9000)) })[math.random(6)]
+        end
+        local made, is_list = {}, math.random(2) == 1
+        for i = 1, math.random(0, 14) do
+            made[is_list and i or key()] = value(depth - 1)
+        end
+        return made
+    end
+    local model = {}
+    for step = 1, 600 do
+        local what = ("seed %d, step %d"):format(seed, step)
+        local path, place, last = { "root" }, model, "root"
+        while math.random(12) > #path and (place[last] == nil or type(place[last]) == "table") do
+            place[last] = place[last] or {}
+            place, last = place[last], key()
+            path[#path + 1] = last
+        end
+        local old, new = place[last], value(math.max(0, 4 - #path))
+        test.eq(get(table.unpack(path)), old, what)
+        path[#path + 1] = new
+        test.eq(set(table.unpack(path, 1, #path + (new == nil and 1 or 0))), old, what)
+        place[last] = new
+        if step % 50 == 0 then
+            test.eq(get "root", model.root, what)
+            test.ok(datacenter.cas(model.root, model.root, "root"), what)
+        end
+    end
+end)
+
+test.case("a large table gives its memory back as its parts are deleted", function()
+    local held = require("skynet.sharedata").memory
+    local whole, before = { small = 1, parts = {} }, held()
+    for i = 1, 100 do
+        whole.parts[i] = { ("x"):rep(10000) }
+    end
+    set("whole", whole)
+    test.ok(held() - before > 1000000)
+    for i = 2, 100 do
+        set("whole", "parts", i, nil)
+    end
+    test.ok(held() - before < 100000)
+    test.eq(get "whole", { small = 1, parts = { whole.parts[1] } })
+end)
+
+test.case("a result over max_message raises", { config = { max_message = "1MiB" } }, function()
+    set("large", 1, ("x"):rep(600000))
+    set("large", 2, ("x"):rep(600000))
+    test.raises("it is done, but its result .* is over max_message", set, "large", 1)
+    test.eq(get "large", 1)
+end)
+
 test.case("a returned table is the caller's own", function()
     local given = { list = { 1 } }
     set("config", given)
@@ -91,10 +149,10 @@ test.case("a bad write raises, and changes nothing", function()
     test.raises("more than 200 levels", set, "a", "deep", nested(199))
     test.raises("at most 67108864 bytes", set, "a", ("x"):rep(64 << 20))
     local row, rows = { ("\1"):rep(1024):byte(1, -1) }, {}
-    for i = 1, 1024 do
+    for i = 1, 16384 do
         rows[i] = row
     end
-    test.raises("at most 1048576 values", set, "a", rows)
+    test.raises("at most 16777216 values", set, "a", rows)
     test.eq(get "a", { n = 1 })
     set("a", "deep", nested(198))
     test.eq(get("a").deep, nested(198))
@@ -158,6 +216,31 @@ test.case("watch reports changes at, below and above its path, in order", functi
         { 3, "a", "b", n = 3 },
         { nil, "a", "b", n = 3 },
     })
+end)
+
+test.case("a watcher that is far behind skips to the present, and goes on", function()
+    local gate = test.folder() .. "/open"
+    local seen = {}
+    local watcher = test.server {
+        watch = function()
+            datacenter.watch(function(value, ...)
+                seen[#seen + 1] = select("#", ...) == 1 and { #value.page } or #value
+            end, "book")
+        end,
+        stick = function() os.execute("until [ -e " .. gate .. " ]; do sleep 0.02; done") end,
+        seen = function() return seen end,
+    }
+    skynet.call(watcher, "lua", "watch")
+    skynet.send(watcher, "lua", "stick")
+    local size = 16 << 20
+    for i = 1, 7 do
+        set("book", "page", ("x"):rep(i <= 4 and size + i or i))
+    end
+    test.write(gate, "")
+    test.logged "64 MiB behind in a datacenter.watch"
+    skynet.call(watcher, "lua", "seen")
+    set("book", "page", "x")
+    test.eq(skynet.call(watcher, "lua", "seen"), { size + 1, size + 2, size + 3, size + 4, { 7 }, 1 })
 end)
 
 test.case("watches and waits end with their service", function()

@@ -108,6 +108,63 @@ test.case("a survivor that comes after a master without a file gives back what i
     test.ok(not b:output():find "conflict at world.same")
 end)
 
+test.case("writes that a master's file lacks come back, but not over later ones", function()
+    local a, b = test.mesh(2, mesh.quick)
+    local folder, backup = a.folder .. "/.skyharbor", test.folder() .. "/backup"
+    local function put(value) require("skynet.directory").put("notes", "key", value) end
+    local function note() return require("skynet.directory").get("notes", "key").value end
+    b:run(set, "world", { count = 1, flag = false, deleted = 1, room = { old = 1 }, kept = 1 })
+    b:run(put, "old")
+    a:restart() -- after which its file has them
+    b:run(get, "world")
+    a:freeze()
+    test.execute { "cp", "-r", folder, backup }
+    a:thaw()
+    b:run(function()
+        for key, value in pairs { count = 2, flag = true, added = { 1 }, dropped = 1 } do
+            set("world", key, value)
+        end
+        set("world", "deleted", nil)
+        set("world", "room", nil)
+        put "lost"
+    end)
+    -- As after a loss of power, on a machine whose network comes back late.
+    b:freeze()
+    a:kill()
+    lose_file(a)
+    os.rename(backup, folder)
+    a:start()
+    a:run(function()
+        test.eq(get("world", "count"), 1)
+        set("world", "flag", false)
+        set("world", "dropped", nil)
+        set("world", "room", "new", 1)
+    end)
+    b:thaw()
+    b:logged "datacenter conflict at world.flag"
+    test.eventually(function() return a:run(note) == "lost" end)
+    test.eq(a:run(get, "world"),
+        { count = 2, flag = false, added = { 1 }, room = { new = 1 }, kept = 1 })
+end)
+
+test.case("a master whose disk was full waits for members that its file lacks", function()
+    local a, b = test.mesh(2, {
+        late = function(id) return id == 2 end,
+        config = { node_timeout = 1.5 },
+        prefix = { "sh", "-c", 'trap "" XFSZ; ulimit -f 1024; exec "$@"', "sh" },
+    })
+    a:run(function() set("large", ("x"):rep(2 << 20)) end)
+    a:logged "cannot write"
+    b:start()
+    b:run(set, "flag", "old")
+    b:freeze()
+    a:restart()
+    a:logged "waiting node_timeout for the members"
+    a:run(set, "flag", "new")
+    b:thaw()
+    test.eq(test.eventually(function() return b:run(get, "flag") end), "new")
+end)
+
 test.case("in doubt about a survivor, the tree is kept", function()
     -- The master must give up flushing to the frozen node before it would declare it down.
     local a, b = test.mesh(2, { config = { node_timeout = 3, shutdown_timeout = 1.5 } })

@@ -62,6 +62,7 @@ static void perform_write(void *context)
 {
     struct sim_life *life = context;
     struct sim_node *node = life->node;
+    node->is_file_behind = node->disk_is_full;
     if (node->disk_is_full) {
         life->write->done(life->write, "the disk is full");
         return;
@@ -87,7 +88,7 @@ static struct store *open_store(struct sim_life *life, struct link_hub *hub, con
     struct mesh *mesh = &life->mesh;
     struct error err;
     if (life->node->id != 1)
-        return follower_open(&mesh->directory.user, &mesh->host, hub, MASTER_ADDRESS);
+        return follower_open(&mesh->directory, hub, MASTER_ADDRESS);
     struct holder_settings settings = {
         .hub = hub,
         .standalone = MASTER_ADDRESS,
@@ -97,7 +98,7 @@ static struct store *open_store(struct sim_life *life, struct link_hub *hub, con
         .saved = slice_of_buffer(&life->node->file),
         .file_name = "the file",
     };
-    struct store *store = holder_open(&mesh->directory.user, &mesh->host, &settings, &err);
+    struct store *store = holder_open(&mesh->directory, &settings, &err);
     if (!store) {
         fprintf(stderr, "%s\n", err.text);
         abort();
@@ -110,7 +111,7 @@ void sim_node_start(struct sim_node *node, const struct mesh_events *events)
     struct link_hub *hub = sim_start(node->machine);
     struct sim_life *life = node->life = must_zalloc(sizeof *life);
     life->node = node;
-    life->disk.write = begin_write;
+    life->disk = (struct disk){begin_write, node->is_file_behind && !node->disk_hides_failure};
     life->mesh.host = (struct directory_host){
         .incarnation = node->machine->host.incarnation,
         .timeout_ns = node->timeout_ns,

@@ -14,9 +14,10 @@ struct sim_node {
     uint64_t timeout_ns;
     uint32_t handle_counter;
     bool disk_is_full;
-    bool disk_never_syncs;
+    bool disk_never_syncs, disk_hides_failure;
     /* What a crash of the process leaves, and what a loss of power does. */
     struct buffer file, synced_file;
+    bool is_file_behind;
 
     /* NULL between lives. */
     struct sim_life *life;

@@ -2,7 +2,6 @@
  * name, under random faults. A ledger checks the directory's promises after every change.
  *
  * SIM_SEEDS sets the number of runs and SIM_SEED the first; SIM_TRACE shows what happens. */
-#include "harbor/directory/embedded/holder.h"
 #include "node/service/handle.h"
 #include "tests/sim/directory_node.h"
 #include "tests/sim/fake_noise.h"
@@ -36,6 +35,7 @@ enum bug {
     BUG_LEASES_END_EARLY,
     BUG_SURVIVORS_KEEP_QUIET,
     BUG_DISK_NEVER_SYNCS,
+    BUG_FULL_DISK_IS_FORGOTTEN,
     BUGS
 };
 
@@ -43,7 +43,9 @@ struct node {
     struct sim_node sim;
     unsigned pending;
     uint64_t issued, acknowledged; /* the count under its key, which is its id */
+    uint64_t owed;                 /* acknowledged, and only with members that the master lacks */
     uint32_t highest_handle;
+    bool may_repeat_handles;
     unsigned membership, name_held_in; /* a count of joins */
 };
 
@@ -59,13 +61,14 @@ static struct {
     struct node nodes[NODES];
     enum bug bug;
     bool is_gentle, is_durable;
-    uint64_t calm_from_ns, fence, last_gap;
+    uint64_t calm_from_ns, fence, gap_from, gap_to;
     uint64_t (*save)(struct store_user *user, struct buffer *snapshot);
     struct error violation;
 } world;
 
 static struct {
-    uint64_t writes, failed_writes, reads, messages, claims, rejoins, crashes, lost_files;
+    uint64_t writes, failed_writes, reads, messages, claims, rejoins, crashes, lost_files,
+        owed_writes;
 } totals;
 
 #define EACH_NODE(each) for (struct node *each = world.nodes; each < world.nodes + NODES; each++)
@@ -104,11 +107,10 @@ static bool may_read(const struct node *node)
 static uint64_t count_in(const struct node *reader, uint32_t id)
 {
     char key = (char)id;
-    const struct tree *value =
-        tree_child(directory_of(reader)->state->tree, (struct slice){&key, 1});
+    struct subtree root = subtree_of(directory_of(reader)->state->tree);
+    struct reader value = slice_reader(subtree_child(root, (struct slice){&key, 1}).bytes);
     uint64_t count = 0;
-    if (value)
-        reader_uint64(&(struct reader){value->bytes, value->bytes + value->size}, &count);
+    reader_uint64(&value, &count);
     return count;
 }
 
@@ -148,7 +150,8 @@ static void counted(struct write *write, const char *error, struct reader *resul
         CHECK(status == TREE_WRITTEN && old >= node->acknowledged && old < request->count,
               "node %u's write of %" PRIu64 " replaced %" PRIu64 ", after %" PRIu64, node->sim.id,
               request->count, old, node->acknowledged);
-        node->acknowledged = request->count;
+        bool is_in_gap = write->revision > world.gap_from && write->revision < world.gap_to;
+        *(is_in_gap ? &node->owed : &node->acknowledged) = request->count;
         totals.writes++;
         check_reads();
     }
@@ -196,18 +199,25 @@ static void joined(struct mesh *mesh, uint32_t id, uint32_t handle_base)
     node->membership++;
     totals.rejoins += handle_base == 0;
     CHECK(handle_base || !world.is_gentle, "node %u was declared down", id);
-    CHECK(!handle_base || handle_base > node->highest_handle, "node %u repeats its handles", id);
-    if (handle_base)
-        node->sim.handle_counter = handle_base;
+    CHECK(!handle_base || node->may_repeat_handles || handle_base > node->highest_handle,
+          "node %u repeats its handles", id);
+    if (handle_base) {
+        node->highest_handle = node->sim.handle_counter = handle_base;
+        node->may_repeat_handles = false;
+    }
 }
 
-/* A master that could reach no member at its restart has been lost together with all of them. */
+/* A master that could reach no member at its restart lacks writes until one is back. */
 static void progressed(struct mesh *mesh)
 {
-    if (mesh->directory.state->gap_to > world.last_gap) {
-        world.last_gap = mesh->directory.state->gap_to;
-        EACH_NODE (node)
+    if (mesh->directory.state->gap_to > world.gap_to) {
+        world.gap_from = mesh->directory.state->gap_from;
+        world.gap_to = mesh->directory.state->gap_to;
+        EACH_NODE (node) {
+            node->owed = node->acknowledged;
             node->acknowledged = MIN_OF(node->acknowledged, count_in(node_of(mesh), node->sim.id));
+            totals.owed_writes += node->owed - node->acknowledged;
+        }
     }
     check_reads();
 }
@@ -225,8 +235,8 @@ static void entry_lost(struct mesh *mesh, const struct entry *entry)
 {
 }
 
-static void tree_changed(struct mesh *mesh, struct slice path, const struct tree *before,
-                         const struct tree *after)
+static void tree_changed(struct mesh *mesh, struct slice path, struct subtree before,
+                         struct subtree after)
 {
 }
 
@@ -308,6 +318,10 @@ static uint64_t save_nothing(struct store_user *user, struct buffer *snapshot)
 
 static void start(struct node *node)
 {
+    /* Only chance keeps handles apart then. */
+    if (node->sim.is_file_behind)
+        EACH_NODE (each)
+            each->may_repeat_handles = true;
     sim_node_start(&node->sim, &events);
     struct store_user *user = &directory_of(node)->user;
     world.save = user->save;
@@ -320,6 +334,8 @@ static void crash(struct node *node, bool loses_power)
     sim_node_crash(&node->sim, loses_power);
     node->membership++;
     totals.crashes++;
+    EACH_NODE (each)
+        each->owed = 0;
 }
 
 static void heal_all(void)
@@ -334,19 +350,12 @@ static void heal_all(void)
     world.calm_from_ns = MIN_OF(world.calm_from_ns, sim_now(world.sim) + 2 * TIMEOUT_NS);
 }
 
-/* Such a master, once restarted, does not know all whose leases it must honour. */
-static bool is_file_behind(void)
-{
-    const struct directory *master = directory_of(&world.nodes[0]);
-    return master && CONTAINER_OF(master->store, struct holder, store)->is_failing;
-}
-
 /* Unless the tree is durable, it is only promised to outlive the loss of one node at a time. */
 static bool may_crash(const struct node *victim)
 {
     const struct directory *master = directory_of(&world.nodes[0]);
     if (world.is_durable)
-        return victim != world.nodes || !is_file_behind();
+        return true;
     if (!master || !master->is_member || world.nodes[0].sim.machine->paused)
         return false;
     unsigned others = 0;
@@ -368,16 +377,47 @@ static void lose_master_and_file(void)
             return;
     crash(master, false);
     master->sim.file.size = master->sim.synced_file.size = 0;
+    master->sim.is_file_behind = false;
     totals.lost_files++;
     sim_run(world.sim, roll(2 * TIMEOUT_NS));
     start(master);
     sim_run(world.sim, NS_PER_S);
 }
 
+/* The master comes back while no other node can reach it. */
+static void restart_master_alone(void)
+{
+    struct node *master = &world.nodes[0];
+    if (!master->sim.life || !may_crash(master))
+        return;
+    crash(master, roll(2));
+    master->sim.disk_is_full = false;
+    EACH_NODE (node) {
+        sim_cut(node->sim.machine, master->sim.machine);
+        sim_cut(master->sim.machine, node->sim.machine);
+    }
+    world.calm_from_ns = UINT64_MAX;
+    start(master);
+    sim_run(world.sim, roll(2 * TIMEOUT_NS));
+}
+
+/* The file comes to name no node that lives. */
+static void replace_followers_on_full_disk(void)
+{
+    world.nodes[0].sim.disk_is_full = true;
+    world.calm_from_ns = UINT64_MAX;
+    for (struct node *node = world.nodes + 1; node < world.nodes + NODES; node++) {
+        if (node->sim.life)
+            crash(node, false);
+        start(node);
+    }
+    sim_run(world.sim, NS_PER_S);
+}
+
 static void inflict(void)
 {
     struct node *a = &world.nodes[roll(NODES)], *b = &world.nodes[roll(NODES)];
-    uint64_t fault = world.is_gentle ? roll(2) * 100 : roll(14);
+    uint64_t fault = world.is_gentle ? roll(2) * 100 : roll(15);
     if (fault == 0) {
         sim_reset(a->sim.machine, b->sim.machine);
     } else if (fault == 100) {
@@ -394,8 +434,8 @@ static void inflict(void)
     } else if (fault == 4 || fault == 5) {
         a = fault == 4 ? a : world.nodes;
         if (a->sim.life && may_crash(a))
-            crash(a, false);
-    } else if (fault == 6 && world.is_durable && !is_file_behind() && roll(4) == 0) {
+            crash(a, roll(2));
+    } else if (fault == 6 && world.is_durable && roll(4) == 0) {
         EACH_NODE (node)
             if (node->sim.life)
                 crash(node, true);
@@ -406,7 +446,11 @@ static void inflict(void)
         world.calm_from_ns = UINT64_MAX;
     } else if (fault == 9 || fault == 10) {
         heal_all();
-    } else if (fault > 10) {
+    } else if (fault == 11) {
+        if (world.is_durable && roll(2))
+            replace_followers_on_full_disk();
+        restart_master_alone();
+    } else if (fault > 11) {
         EACH_NODE (node)
             if (!node->sim.life && roll(3))
                 start(node);
@@ -423,8 +467,11 @@ static void check_recovery(void)
             start(node);
     sim_run(world.sim, 3 * TIMEOUT_NS);
     world.is_gentle = true;
-    EACH_NODE (node)
+    EACH_NODE (node) {
+        CHECK(count_in(node, node->sim.id) >= node->owed, "node %u's write of %" PRIu64 " is lost",
+              node->sim.id, node->owed);
         count_up(node);
+    }
     sim_run(world.sim, NS_PER_S);
     const struct state *first = directory_of(world.nodes)->state;
     EACH_NODE (node) {
@@ -434,7 +481,8 @@ static void check_recovery(void)
         CHECK(may_read(node), "node %u has not recovered", node->sim.id);
         CHECK(node->pending == 0 && node->acknowledged == node->issued, "node %u's writes hang",
               node->sim.id);
-        CHECK(state->revision == first->revision && tree_equals(state->tree, first->tree) &&
+        CHECK(state->revision == first->revision &&
+                  subtree_equals(subtree_of(state->tree), subtree_of(first->tree)) &&
                   list_is_empty(&differences),
               "node %u's copy differs", node->sim.id);
         for (struct list *link; (link = list_shift(&differences));)
@@ -457,7 +505,8 @@ static const char *simulate(uint64_t seed, enum bug bug)
         world.nodes[id - 1] = (struct node){
             .sim = {sim_machine(world.sim, name), id, world.is_durable,
                     bug == BUG_LEASES_END_EARLY && id == 1 ? TIMEOUT_NS / 2 : TIMEOUT_NS,
-                    .disk_never_syncs = bug == BUG_DISK_NEVER_SYNCS},
+                    .disk_never_syncs = bug == BUG_DISK_NEVER_SYNCS,
+                    .disk_hides_failure = bug == BUG_FULL_DISK_IS_FORGOTTEN},
             .membership = 1,
         };
         start(&world.nodes[id - 1]);
@@ -499,9 +548,9 @@ static void promises_hold_under_faults(void **state)
     }
     print_message("%" PRIu64 " writes, %" PRIu64 " failed; %" PRIu64 " reads, %" PRIu64
                   " messages, %" PRIu64 " claims; %" PRIu64 " crashes, %" PRIu64
-                  " lost files, %" PRIu64 " rejoins\n",
+                  " lost files, %" PRIu64 " rejoins, %" PRIu64 " writes lacked by a master\n",
                   totals.writes, totals.failed_writes, totals.reads, totals.messages, totals.claims,
-                  totals.crashes, totals.lost_files, totals.rejoins);
+                  totals.crashes, totals.lost_files, totals.rejoins, totals.owed_writes);
     if (count >= 100)
         assert_true(totals.failed_writes && totals.claims && totals.rejoins && totals.lost_files);
 }

@@ -12,7 +12,7 @@ enum note_kind {
     NOTE_SNAPSHOT = 1, /* revision, bytes; also the answer to NOTE_SEND_COPY */
     NOTE_COMMAND = 2,  /* revision, lease, bytes; also a follower's submission, with no revision */
     NOTE_EXPIRED = 3,  /* revision, lease */
-    NOTE_WELCOME = 4,  /* lease */
+    NOTE_WELCOME = 4,  /* the holder's own lease in the revision's place, lease */
     NOTE_REFUSED = 5,  /* the cause as its bytes */
     NOTE_SEND_COPY = 6,
     /* From a follower. */

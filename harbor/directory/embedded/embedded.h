@@ -2,9 +2,7 @@
  * runs on the loop, and no event comes before an `open` has returned. */
 #ifndef HARBOR_DIRECTORY_EMBEDDED_EMBEDDED_H
 #define HARBOR_DIRECTORY_EMBEDDED_EMBEDDED_H
-#include "harbor/directory/entry.h"
-#include "harbor/directory/host.h"
-#include "harbor/directory/store.h"
+#include "harbor/directory/directory.h"
 #include "harbor/link/link.h"
 
 /* Bytes for the holder's file, which is one long string of them. */
@@ -20,6 +18,8 @@ struct disk_write {
 struct disk {
     /* One at a time. The write stays the caller's. */
     void (*write)(struct disk *disk, struct disk_write *write);
+    /* When it was opened: the last write before that had failed, so the file may lack members. */
+    bool was_behind;
 };
 
 struct holder_settings {
@@ -32,14 +32,13 @@ struct holder_settings {
     const char *file_name;
 };
 
-/* The holder's own store. NULL means that it cannot listen or that the file makes no sense, and
- * then nothing has been written. */
-struct store *holder_open(struct store_user *user, struct directory_host *host,
-                          const struct holder_settings *settings, struct error *err);
+/* The holder's own store, whose copy is that of `directory`. NULL means that it cannot listen or
+ * that the file makes no sense, and then nothing has been written. */
+struct store *holder_open(struct directory *directory, const struct holder_settings *settings,
+                          struct error *err);
 
 /* Any other node's. `master` is kept. */
-struct store *follower_open(struct store_user *user, struct directory_host *host,
-                            struct link_hub *hub, const char *master);
+struct store *follower_open(struct directory *directory, struct link_hub *hub, const char *master);
 
 /* For the simulation, after link_hub_free(). */
 void holder_free(struct store *store);

@@ -2,15 +2,17 @@
 
 #include "node/sched/loop.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #define APPLICATION_ID 0x536b7948 /* "SkyH" */
 #define SCHEMA_VERSION 1
 #define ROW_BYTES ((size_t)16 << 20)
-#define TEXT_OF(macro) QUOTED(macro)
-#define QUOTED(token) #token
+/* An empty file that is there unless the last write failed. To remove it takes no room. */
+#define COMPLETE_NAME DIRECTORY_FILE_NAME "-complete"
 
 struct file {
     struct disk disk;
@@ -19,7 +21,8 @@ struct file {
     sqlite3 *db;
     sqlite3_stmt *insert;
     int64_t rows;
-    bool is_syncing;
+    bool is_syncing, is_complete;
+    int folder;
     /* The semaphore hands these to the thread, and the job hands them back. */
     uv_sem_t has_work;
     struct disk_write *write;
@@ -75,13 +78,32 @@ static bool insert_rows(struct file *file, const struct buffer *bytes, int64_t *
     return true;
 }
 
-/* From the first write that asks for it on, all are synced. */
+static void mark_complete(struct file *file, bool is_complete)
+{
+    if (is_complete == file->is_complete)
+        return;
+    file->is_complete = is_complete;
+    if (is_complete)
+        close(openat(file->folder, COMPLETE_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+    else
+        unlinkat(file->folder, COMPLETE_NAME, 0);
+    fsync(file->folder);
+}
+
+static bool set_syncing(struct file *file, bool syncs)
+{
+    if (syncs != file->is_syncing &&
+        !run(file, syncs ? "PRAGMA synchronous = FULL" : "PRAGMA synchronous = NORMAL"))
+        return false;
+    file->is_syncing = syncs;
+    return true;
+}
+
 static int store(struct file *file, const struct disk_write *write)
 {
     int64_t rows = write->replaces ? 0 : file->rows;
-    bool begins_syncing = write->syncs && !file->is_syncing;
-    if ((!begins_syncing || (file->is_syncing = run(file, "PRAGMA synchronous = FULL"))) &&
-        run(file, "BEGIN") && (!write->replaces || run(file, "DELETE FROM log")) &&
+    if (set_syncing(file, write->syncs) && run(file, "BEGIN") &&
+        (!write->replaces || run(file, "DELETE FROM log")) &&
         insert_rows(file, &write->bytes, &rows) && run(file, "COMMIT")) {
         file->rows = rows;
         return 0;
@@ -95,6 +117,7 @@ static void close_database(struct file *file)
 {
     sqlite3_finalize(file->insert);
     sqlite3_close(file->db);
+    close(file->folder);
 }
 
 static void write_until_last(void *argument)
@@ -104,6 +127,7 @@ static void write_until_last(void *argument)
     for (bool is_last = false; !is_last;) {
         uv_sem_wait(&file->has_work);
         file->status = store(file, file->write);
+        mark_complete(file, file->status == 0);
         if ((is_last = file->write->is_last))
             close_database(file);
         loop_post(&file->finished);
@@ -167,15 +191,20 @@ static int read_rows(struct file *file, struct buffer *saved, struct error *err)
     return is_intact ? 0 : fail(err, "it is corrupt");
 }
 
+static bool make_schema(struct file *file)
+{
+    char *sql = must_format("BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d;"
+                            "CREATE TABLE log (position INTEGER PRIMARY KEY, checksum INTEGER, "
+                            "bytes BLOB); COMMIT",
+                            APPLICATION_ID, SCHEMA_VERSION);
+    mark_complete(file, true);
+    bool is_made = run(file, sql);
+    free(sql);
+    return is_made;
+}
+
 static int load(struct file *file, struct buffer *saved, struct error *err)
 {
-    static const char schema[] =
-        "BEGIN;"
-        "CREATE TABLE log (position INTEGER PRIMARY KEY, checksum INTEGER, bytes BLOB);"
-        "PRAGMA application_id = " TEXT_OF(APPLICATION_ID) ";"
-                                                           "PRAGMA user_version = " TEXT_OF(
-                                                               SCHEMA_VERSION) ";"
-                                                                               "COMMIT";
     struct stat before;
     bool has_bytes = stat(file->path, &before) == 0 && before.st_size > 0;
     int application, version, pages;
@@ -195,12 +224,14 @@ static int load(struct file *file, struct buffer *saved, struct error *err)
                     version, SCHEMA_VERSION);
     if (pages > 0 && read_rows(file, saved, err) != 0)
         return -1;
-    if ((pages == 0 && !run(file, schema)) ||
+    if ((pages == 0 && !make_schema(file)) ||
         !run(file, "PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;"
                    "PRAGMA journal_size_limit = 8388608; BEGIN EXCLUSIVE; COMMIT") ||
         sqlite3_prepare_v2(file->db, "INSERT INTO log VALUES (?, ?, ?)", -1, &file->insert, NULL))
         return fail(err, "%s", trouble(file));
     sqlite3_db_config(file->db, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+    file->is_complete = faccessat(file->folder, COMPLETE_NAME, F_OK, 0) == 0;
+    file->disk.was_behind = !file->is_complete;
     return 0;
 }
 
@@ -212,6 +243,7 @@ struct disk *directory_file_open(const char *folder, struct buffer *saved, struc
     file->disk.write = begin_write;
     file->finished.run = finish_write;
     file->path = must_format("%s/" DIRECTORY_FILE_NAME, folder);
+    file->folder = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     uv_sem_init(&file->has_work, 0);
     struct error cause;
     uv_thread_t thread;

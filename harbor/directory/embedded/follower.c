@@ -79,6 +79,7 @@ static void handle(struct channel *channel, const struct note *note)
         if (note->lease != follower->lease)
             follower->lease_until_ns = 0;
         follower->lease = note->lease;
+        follower->store.first_reader = note->revision;
         follower->is_welcome = true;
         ping(&follower->reminder);
     }
@@ -151,16 +152,15 @@ static void close_store(struct store *store, void (*closed)(void))
     closed();
 }
 
-struct store *follower_open(struct store_user *user, struct directory_host *host,
-                            struct link_hub *hub, const char *master)
+struct store *follower_open(struct directory *directory, struct link_hub *hub, const char *master)
 {
     static const struct link_events events = {
         .up = up, .down = down, .refused = refused, .control = control};
     struct follower *follower = must_alloc(sizeof *follower);
     *follower = (struct follower){
         .store = {.submit = submit, .close = close_store, .allows_borrowing = true},
-        .user = user,
-        .host = host,
+        .user = &directory->user,
+        .host = directory->host,
         .master = master,
         .reminder.ring = ping,
     };

@@ -3,15 +3,12 @@
 
 #include <stdio.h>
 
-/* For clocks that run at different rates. */
-#define LEASE_MARGIN_NS (20 * NS_PER_MS)
-
 void guest_send(struct guest *guest, const struct note *note)
 {
     if (guest->channel.link)
         channel_send(&guest->channel, note);
-    else if (!guest->holder->closed)
-        note_apply(guest->holder->user, note);
+    else
+        note_apply(&guest->holder->directory->user, note);
 }
 
 /* ---- Leases */
@@ -41,10 +38,10 @@ void lease_end(struct holder *holder, uint64_t id)
 
 static void declare_down(struct holder *holder, uint64_t lease, const char *cause)
 {
-    int id = state_find_lease(holder->state, lease);
+    int id = state_find_lease(holder_state(holder), lease);
     if (id >= 0)
         directory_log(holder->host, LOG_LEVEL_WARNING, "node %d at %s is declared down: %s", id,
-                      holder->state->seats[id]->address, cause);
+                      holder_state(holder)->seats[id]->address, cause);
     lease_end(holder, lease);
 }
 
@@ -62,7 +59,7 @@ static struct lease *first_to_end(struct holder *holder)
 static void tick(struct reminder *reminder)
 {
     struct holder *holder = CONTAINER_OF(reminder, struct holder, reminder);
-    if (holder->is_recovering) {
+    if (holder->recovered) {
         recovery_advance(holder);
         return;
     }
@@ -101,25 +98,31 @@ static void suspect(struct store *store, uint64_t lease)
 static void welcome(struct guest *guest)
 {
     struct holder *holder = guest->holder;
+    struct store_user *user = &holder->directory->user;
     if (!map_get(&holder->leases, guest->lease))
         guest->lease = ++holder->last_revision;
     if (guest->channel.link)
         lease_grant(holder, guest->lease, holder_now(holder));
-    guest_send(guest, &(struct note){NOTE_WELCOME, .lease = guest->lease});
+    holder->store.first_reader = holder->own.lease;
+    guest_send(guest, &(struct note){NOTE_WELCOME, holder->own.lease, guest->lease});
     if (!guest->channel.link)
-        holder->user->renewed(holder->user, UINT64_MAX);
+        user->renewed(user, UINT64_MAX);
+}
+
+void guest_send_copy(struct guest *guest, const struct state *state)
+{
+    struct buffer copy = {0};
+    state_save(state, &copy);
+    guest->revision = state->revision;
+    guest_send(guest, &(struct note){NOTE_SNAPSHOT, guest->revision, 0, slice_of_buffer(&copy)});
+    buffer_free(&copy);
 }
 
 void guest_admit(struct guest *guest)
 {
-    const struct state *state = guest->holder->state;
-    if (guest->revision != state->revision) {
-        struct buffer copy = {0};
-        state_save(state, &copy);
-        guest_send(guest,
-                   &(struct note){NOTE_SNAPSHOT, state->revision, 0, slice_of_buffer(&copy)});
-        buffer_free(&copy);
-    }
+    const struct state *state = holder_state(guest->holder);
+    if (guest->revision != state->revision)
+        guest_send_copy(guest, state);
     guest->is_following = true;
     welcome(guest);
 }
@@ -134,7 +137,7 @@ static void handle(struct channel *channel, const struct note *note)
         guest->has_greeted = true;
         guest->revision = note->revision;
         guest->lease = note->lease;
-        if (holder->is_recovering)
+        if (holder->recovered)
             recovery_advance(holder);
         else
             guest_admit(guest);
@@ -165,7 +168,7 @@ static struct link *accept_guest(void *context, const struct link_hello *peer, s
     struct holder *holder = context;
     struct guest *guest = must_zalloc(sizeof *guest);
     guest->holder = holder;
-    list_append(&holder->own.link, &guest->link);
+    list_append(&holder->guests, &guest->link);
     return guest->channel.link = link_open(holder->group, "a node of the mesh", guest);
 }
 
@@ -194,27 +197,27 @@ static void close_store(struct store *store, void (*closed)(void))
 {
     struct holder *holder = CONTAINER_OF(store, struct holder, store);
     holder->closed = closed;
-    if (holder->is_recovering)
+    if (holder->recovered)
         closed();
     else
         sequence_advance(holder);
 }
 
-struct store *holder_open(struct store_user *user, struct directory_host *host,
-                          const struct holder_settings *settings, struct error *err)
+struct store *holder_open(struct directory *directory, const struct holder_settings *settings,
+                          struct error *err)
 {
     static const struct link_events events = {
         .accept = accept_guest, .down = down, .control = control};
     struct holder *holder = must_zalloc(sizeof *holder);
     holder->store = (struct store){.submit = submit, .close = close_store, .suspect = suspect};
-    holder->user = user;
-    holder->host = host;
+    holder->directory = directory;
+    holder->host = directory->host;
     snprintf(holder->address, sizeof holder->address, "%s", settings->address);
     holder->reminder.ring = tick;
     holder->durable = settings->durable;
     holder->disk = settings->disk;
-    holder->is_recovering = true;
-    /* It stays last, so that the others have been sent an entry before it acts on it. */
+    holder->recovered = state_new();
+    /* It stays first, so a node that has an entry knows that this one has it too. */
     holder->own = (struct guest){.holder = holder, .has_greeted = true};
     list_init(&holder->guests);
     list_append(&holder->guests, &holder->own.link);
@@ -222,7 +225,7 @@ struct store *holder_open(struct store_user *user, struct directory_host *host,
 
     struct error cause;
     int status = 0;
-    if (sequence_load(holder, settings->saved, &cause) != 0) {
+    if (recovery_load(holder, settings->saved, &cause) != 0) {
         status =
             fail(err, "cannot use %s: %s; it is left as it is", settings->file_name, cause.text);
     } else if (settings->hub) {
@@ -235,7 +238,7 @@ struct store *holder_open(struct store_user *user, struct directory_host *host,
         return NULL;
     }
     holder->started_ns = holder_now(holder);
-    reminder_set(host, &holder->reminder, holder->started_ns);
+    reminder_set(holder->host, &holder->reminder, holder->started_ns);
     return &holder->store;
 }
 
@@ -249,5 +252,7 @@ void holder_free(struct store *store)
         free(lease->value);
     map_free(&holder->leases);
     sequence_free(holder);
+    if (holder->recovered)
+        state_free(holder->recovered);
     free(holder);
 }

@@ -7,6 +7,8 @@
 #include "harbor/directory/state.h"
 
 #define PINGS_PER_LEASE 5
+/* For clocks that run at different rates. */
+#define LEASE_MARGIN_NS (20 * NS_PER_MS)
 
 /* A node that is linked to the holder, or the holder's own. */
 struct guest {
@@ -34,7 +36,7 @@ struct inquiry {
 
 struct holder {
     struct store store;
-    struct store_user *user;
+    struct directory *directory;
     struct directory_host *host;
     char address[DIRECTORY_ADDRESS_MAX + 1];
     struct link_group *group; /* NULL for a lone node */
@@ -46,7 +48,6 @@ struct holder {
     void (*closed)(void);
 
     /* sequence.c */
-    struct state *state; /* with all that has been sent out */
     uint64_t last_revision;
     struct list staged;
     bool is_sequencing, durable;
@@ -58,7 +59,8 @@ struct holder {
     struct reminder save_reminder;
 
     /* recovery.c */
-    bool is_recovering, has_said_waiting;
+    struct state *recovered; /* the newest copy so far; NULL once the directory has it */
+    bool has_said_waiting;
     uint64_t started_ns;
     struct inquiry inquiries[DIRECTORY_NODES];
 };
@@ -66,6 +68,12 @@ struct holder {
 static inline uint64_t holder_now(struct holder *holder)
 {
     return holder->host->now_ns(holder->host);
+}
+
+/* With all that has been sent out. */
+static inline const struct state *holder_state(const struct holder *holder)
+{
+    return holder->recovered ? holder->recovered : holder->directory->state;
 }
 
 #define EACH_GUEST(each, holder)                                                                   \
@@ -78,13 +86,13 @@ void note_apply(struct store_user *user, const struct note *note);
 
 /* holder.c */
 void guest_send(struct guest *guest, const struct note *note);
+void guest_send_copy(struct guest *guest, const struct state *state);
 void guest_admit(struct guest *guest);
 void lease_grant(struct holder *holder, uint64_t id, uint64_t from_ns);
 void lease_end(struct holder *holder, uint64_t id);
 
 /* sequence.c */
 void sequence_init(struct holder *holder);
-int sequence_load(struct holder *holder, struct slice saved, struct error *err);
 /* Appends NOTE_COMMAND or NOTE_EXPIRED to the log, under the next revision. */
 void sequence_append(struct holder *holder, struct note note);
 /* Sends out and saves what it can. */
@@ -92,6 +100,7 @@ void sequence_advance(struct holder *holder);
 void sequence_free(struct holder *holder);
 
 /* recovery.c */
+int recovery_load(struct holder *holder, struct slice saved, struct error *err);
 void recovery_advance(struct holder *holder);
 void recovery_take_copy(struct guest *guest, const struct note *note);
 

@@ -1,8 +1,9 @@
 /* Puts entries in order, sends them out and has them saved.
  *
- * Most are sent out at once and saved soon after, since every member keeps a copy. Two kinds are
- * saved first: changes of membership, so that a restarted holder knows whose copies to wait for,
- * and writes to a durable tree. Those that come while the disk is busy are saved together. */
+ * Most are sent out at once and saved soon after, since every member keeps a copy. These are synced
+ * to disk first: changes of membership, so that a restarted holder knows whose copies to wait for;
+ * writes to a durable tree; and writes while no other node is left to keep a copy. Those that come
+ * while the disk is busy are synced together. */
 #include "harbor/directory/embedded/holder.h"
 
 #define SAVE_AFTER_NS (10 * NS_PER_MS)
@@ -29,36 +30,7 @@ static struct staged *staged_of(struct list *link)
 
 static bool is_durable(const struct holder *holder)
 {
-    return holder->durable || holder->state->durable;
-}
-
-static void apply(struct state *state, const struct note *note)
-{
-    if (note->kind == NOTE_COMMAND)
-        state_apply(state, note->revision, note->lease, note->bytes, NULL);
-    else
-        state_expire(state, note->revision, note->lease, NULL);
-}
-
-int sequence_load(struct holder *holder, struct slice saved, struct error *err)
-{
-    struct reader in = slice_reader(saved);
-    struct note note;
-    for (bool is_first = true; reader_left(&in) > 0; is_first = false) {
-        if (!note_read(&in, &note) || note.kind < NOTE_SNAPSHOT || note.kind > NOTE_EXPIRED ||
-            is_first != (note.kind == NOTE_SNAPSHOT) || note.revision <= holder->state->revision)
-            return fail(err, "its log is corrupt");
-        if (!is_first) {
-            apply(holder->state, &note);
-            continue;
-        }
-        struct state *state = state_restore(note.revision, note.bytes, err);
-        if (!state)
-            return -1;
-        state_free(holder->state);
-        holder->state = state;
-    }
-    return 0;
+    return holder->durable || holder_state(holder)->durable;
 }
 
 /* ---- Saving */
@@ -114,11 +86,11 @@ static void save(struct holder *holder)
     holder->unsaved = (struct buffer){0};
     if (write->replaces) {
         struct buffer copy = {0};
-        state_save(holder->state, &copy);
+        state_save(holder_state(holder), &copy);
         write->bytes.size = 0;
-        note_write(
-            &(struct note){NOTE_SNAPSHOT, holder->state->revision, 0, slice_of_buffer(&copy)},
-            &write->bytes);
+        note_write(&(struct note){NOTE_SNAPSHOT, holder_state(holder)->revision, 0,
+                                  slice_of_buffer(&copy)},
+                   &write->bytes);
         holder->snapshot_bytes = copy.size;
         holder->log_bytes = 0;
         holder->needs_snapshot = false;
@@ -129,6 +101,7 @@ static void save(struct holder *holder)
         struct staged *staged = staged_of(link);
         note_write(&staged->note, &write->bytes);
         staged->stage = STAGE_SAVING;
+        write->syncs |= staged->is_saved_first;
     }
     holder->log_bytes += write->bytes.size - size;
     holder->is_writing = true;
@@ -158,7 +131,6 @@ static void send_out(struct holder *holder, const struct note *note, bool is_sav
     }
     if (!is_saved && !holder->needs_snapshot)
         note_write(note, &holder->unsaved);
-    apply(holder->state, note);
     EACH_GUEST (guest, holder) {
         if (guest->is_following)
             guest_send(guest, note);
@@ -196,7 +168,7 @@ static bool has_only_copy(const struct holder *holder)
 {
     bool one_may_live = false;
     for (uint32_t id = 0; id < DIRECTORY_NODES; id++) {
-        const struct seat *seat = holder->state->seats[id];
+        const struct seat *seat = holder_state(holder)->seats[id];
         /* A member whose lease has just ended is on its way out of the state. */
         if (seat && seat->lease && map_get(&holder->leases, seat->lease))
             return false;
@@ -224,7 +196,6 @@ void sequence_append(struct holder *holder, struct note note)
 
 void sequence_init(struct holder *holder)
 {
-    holder->state = state_new();
     holder->needs_snapshot = true;
     holder->write.done = written;
     holder->save_reminder.ring = save_lazily;
@@ -237,5 +208,4 @@ void sequence_free(struct holder *holder)
         free(staged_of(link));
     buffer_free(&holder->unsaved);
     buffer_free(&holder->write.bytes);
-    state_free(holder->state);
 }

@@ -12,7 +12,7 @@ struct notice {
     struct errand errand;
     uint64_t id;
     int callback;
-    struct buffer arguments;
+    struct message *arguments;
 };
 
 static void cancel(lua_State *L, struct subscription *subscription)
@@ -58,7 +58,8 @@ struct subscription *subscription_begin(lua_State *L, int callback, size_t size,
     int reference = luaL_ref(L, LUA_REGISTRYINDEX);
 
     struct subscription *subscription = must_zalloc(size);
-    *subscription = (struct subscription){on_cancel, service, id, reference};
+    *subscription = (struct subscription){
+        .cancel = on_cancel, .service = service, .id = id, .callback = reference};
     map_put(&all->by_id, id, subscription);
     return subscription;
 }
@@ -67,24 +68,37 @@ static int call_back(lua_State *L)
 {
     const struct notice *notice = lua_touserdata(L, 1);
     lua_rawgeti(L, LUA_REGISTRYINDEX, notice->callback);
-    return host_tail_call(L, codec_unpack(L, notice->arguments.bytes, notice->arguments.size));
+    return host_tail_call(L, codec_unpack(L, notice->arguments->data, notice->arguments->size));
+}
+
+static size_t weight_of(const struct notice *notice)
+{
+    return sizeof *notice + (notice->arguments ? CELL_BYTES + notice->arguments->size : 0);
 }
 
 static void run_notice(struct errand *errand, struct service *service)
 {
     struct notice *notice = CONTAINER_OF(errand, struct notice, errand);
     struct host *host = service ? host_of_service(service) : NULL;
-    if (host && map_get(&((struct subscriptions *)host_part(host, &part))->by_id, notice->id))
+    struct subscriptions *all = host ? host_part(host, &part) : NULL;
+    struct subscription *subscription = all ? map_get(&all->by_id, notice->id) : NULL;
+    if (subscription) {
+        subscription->backlog_bytes -= weight_of(notice);
+        if (!notice->arguments)
+            notice->arguments = subscription->catch_up(subscription);
         host_run(host, call_back, notice);
-    buffer_free(&notice->arguments);
+    }
+    if (notice->arguments)
+        message_free(notice->arguments);
     free(notice);
 }
 
-void subscription_post(const struct subscription *subscription, struct buffer arguments)
+void subscription_post(struct subscription *subscription, struct message *arguments)
 {
     struct notice *notice = must_alloc(sizeof *notice);
     *notice =
         (struct notice){{.run = run_notice}, subscription->id, subscription->callback, arguments};
+    subscription->backlog_bytes += weight_of(notice);
     if (!service_post(subscription->service, &notice->errand))
         run_notice(&notice->errand, NULL);
 }

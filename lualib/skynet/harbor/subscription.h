@@ -8,6 +8,9 @@ struct subscription {
     /* In the service's turn, once: when Lua cancels it, or the service ends. It sees to it that the
      * subscription is freed. */
     void (*cancel)(struct subscription *subscription);
+    /* Optional. In the service's turn: makes the arguments of a call that was posted with none. */
+    struct message *(*catch_up)(struct subscription *subscription);
+    _Atomic size_t backlog_bytes; /* of the calls that are still to be made */
     /* Constant after subscription_begin(). */
     uint32_t service;
     uint64_t id;
@@ -21,7 +24,7 @@ struct subscription *subscription_begin(lua_State *L, int callback, size_t size,
 
 /* Any thread. Calls the function in a new coroutine with msgpack values, unless it is cancelled
  * first. It takes over `arguments`. */
-void subscription_post(const struct subscription *subscription, struct buffer arguments);
+void subscription_post(struct subscription *subscription, struct message *arguments);
 
 /* The handle of the service that `L` runs for. */
 static inline uint32_t self_handle(lua_State *L)
