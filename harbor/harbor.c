@@ -99,13 +99,26 @@ struct posted_change {
     void *context;
 };
 
+static _Atomic size_t posted_writes;
+
+/* Writes that are posted together share a command, and so one round of confirmations. */
 static void run_write(struct loop_job *job)
 {
-    directory_write(directory, &CONTAINER_OF(job, struct posted_write, job)->write);
+    enum {
+        MOST_HELD = 1024
+    };
+    static unsigned held;
+    struct write *write = &CONTAINER_OF(job, struct posted_write, job)->write;
+    held = --posted_writes > 0 ? (held + 1) % MOST_HELD : 0;
+    if (held)
+        directory_queue(directory, write);
+    else
+        directory_write(directory, write);
 }
 
 void harbor_post(struct posted_write *posted)
 {
+    posted_writes++;
     posted->job.run = run_write;
     loop_post(&posted->job);
 }

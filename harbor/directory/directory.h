@@ -110,6 +110,8 @@ static inline bool directory_is_current(struct directory *directory, uint64_t no
 
 /* Writes take effect in the order in which they were made. */
 void directory_write(struct directory *directory, struct write *write);
+/* The same, when another directory_write() is about to follow, with which it shares a command. */
+void directory_queue(struct directory *directory, struct write *write);
 /* A patient write with no one to tell. It takes over `body`. */
 void directory_post(struct directory *directory, enum operation operation, struct buffer body);
 

@@ -350,13 +350,12 @@ int state_apply(struct state *state, uint64_t revision, uint64_t lease, struct s
     seat->serial = command.serial;
     seat->serial_revision = revision;
     buffer_free(&seat->results);
-    struct buffer result = {0};
     while (seat->lease && command_next(&command, &kind, &body)) {
-        result.size = 0;
-        apply_operation(&step, (uint32_t)author, kind, &body, &result);
-        write_slice(&seat->results, slice_of_buffer(&result));
+        size_t start = begin_bin(&seat->results);
+        apply_operation(&step, (uint32_t)author, kind, &body, &seat->results);
+        if (seat->lease)
+            end_bin(&seat->results, start);
     }
-    buffer_free(&result);
     return author;
 }
 

@@ -5,6 +5,8 @@
 #include "node/codec/reader.h"
 #include "node/codec/writer.h"
 
+#include <arpa/inet.h>
+
 static inline struct slice slice_of_buffer(const struct buffer *buffer)
 {
     return (struct slice){buffer->bytes, buffer->size};
@@ -18,6 +20,19 @@ static inline struct reader slice_reader(struct slice slice)
 static inline void write_slice(struct buffer *out, struct slice slice)
 {
     writer_binary(out, slice.bytes, slice.size);
+}
+
+/* A bin whose size is not known yet: what is appended between the two, under 4 GiB. */
+static inline size_t begin_bin(struct buffer *out)
+{
+    writer_bin(out, UINT32_MAX);
+    return out->size;
+}
+
+static inline void end_bin(struct buffer *out, size_t start)
+{
+    uint32_t size = htonl((uint32_t)(out->size - start));
+    memcpy(out->bytes + start - sizeof size, &size, sizeof size);
 }
 
 static inline bool read_slice(struct reader *in, struct slice *slice)

@@ -34,11 +34,16 @@ static void requeue(struct directory *directory, struct list *from)
     }
 }
 
-void directory_write(struct directory *directory, struct write *write)
+void directory_queue(struct directory *directory, struct write *write)
 {
     write->since_ns = directory_now(directory);
     write->result = (struct buffer){0};
     list_append(&directory->queued, &write->link);
+}
+
+void directory_write(struct directory *directory, struct write *write)
+{
+    directory_queue(directory, write);
     directory_pump(directory);
 }
 
