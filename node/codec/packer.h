@@ -20,14 +20,16 @@ struct packer_level {
 
 struct packer {
     lua_State *L;
-    struct buffer out;    /* in `small`, until it outgrows that */
+    char *bytes, *end;    /* `small`, until it is outgrown, and then a block from malloc */
+    size_t size;          /* of the result */
     struct buffer frozen; /* references to snapshots, for the message's owner */
-    size_t frozen_size;   /* what they would add to `out` */
+    size_t frozen_size;   /* what they would add to the result */
     size_t limit;
     enum codec_reach reach;
     bool takes_functions;
     bool careful;
     int argument, depth;
+    int stack_end; /* Lua's stack is known to reach this far */
     struct packer_level levels[CODEC_MAX_DEPTH];
     char small[2048];
 };
@@ -42,13 +44,13 @@ static inline void packer_init(struct packer *packer, lua_State *L, enum codec_r
     packer->takes_functions = packer->careful = false;
 }
 
-/* Packs the values from `first` up into `out`, or raises and leaves nothing to discard. */
+/* Packs the values from `first` up, or raises and leaves nothing to discard. */
 void packer_run(struct packer *packer, int first);
 void packer_discard(struct packer *packer);
 
-/* Returns false from a hasty attempt. From a careful one, raises the path of the value in hand
+/* Returns NULL from a hasty attempt. From a careful one, raises the path of the value in hand
  * followed by the complaint, which is in the format of lua_pushfstring(). */
-bool packer_refuse(struct packer *packer, const char *complaint, ...);
+char *packer_refuse(struct packer *packer, const char *complaint, ...);
 
 /* Whether the table at `index` is one of those that are being walked. If so, `depth` goes back to
  * where the walk first met a table again. */

@@ -1,31 +1,9 @@
 #include "node/codec/reader.h"
 
-#include <endian.h>
-
-/* Reads a big-endian number of 1, 2, 4 or 8 bytes. */
-static inline bool take(struct reader *reader, size_t width, uint64_t *value)
-{
-    if (UNLIKELY(width > reader_left(reader)))
-        return false;
-    uint64_t raw = 0;
-    memcpy(&raw, reader->at, width);
-    reader->at += width;
-    *value = be64toh(raw) >> (64 - 8 * width);
-    return true;
-}
-
-static inline bool take_unsigned(struct reader *reader, size_t width, struct item *item)
-{
-    if (!take(reader, width, &item->natural))
-        return false;
-    item->kind = item->natural > INT64_MAX ? ITEM_UNSIGNED : ITEM_INTEGER;
-    return true;
-}
-
 static inline bool take_signed(struct reader *reader, size_t width, struct item *item)
 {
     uint64_t bits, sign = UINT64_C(1) << (8 * width - 1);
-    if (!take(reader, width, &bits))
+    if (!reader_take(reader, width, &bits))
         return false;
     item->kind = ITEM_INTEGER;
     item->natural = (bits ^ sign) - sign;
@@ -35,7 +13,7 @@ static inline bool take_signed(struct reader *reader, size_t width, struct item 
 static bool take_single(struct reader *reader, struct item *item)
 {
     uint64_t bits;
-    if (!take(reader, 4, &bits))
+    if (!reader_take(reader, 4, &bits))
         return false;
     union {
         uint32_t bits;
@@ -50,13 +28,13 @@ static inline bool take_sized(struct reader *reader, size_t width, enum item_kin
                               struct item *item)
 {
     uint64_t size;
-    return take(reader, width, &size) && reader_sized(reader, item, kind, size);
+    return reader_take(reader, width, &size) && reader_sized(reader, item, kind, size);
 }
 
 static bool take_extension(struct reader *reader, uint64_t size, struct item *item)
 {
     uint64_t type;
-    if (!take(reader, 1, &type))
+    if (!reader_take(reader, 1, &type))
         return false;
     item->extension = (int8_t)type;
     return reader_sized(reader, item, ITEM_EXTENSION, size);
@@ -66,14 +44,6 @@ bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item)
 {
     uint64_t size;
     switch (tag) {
-    case 0xc0:
-        item->kind = ITEM_NIL;
-        return true;
-    case 0xc2:
-    case 0xc3:
-        item->kind = ITEM_BOOLEAN;
-        item->boolean = tag == 0xc3;
-        return true;
     case 0xc4:
     case 0xd9:
         return take_sized(reader, 1, ITEM_STRING, item);
@@ -86,20 +56,14 @@ bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item)
     case 0xc7:
     case 0xc8:
     case 0xc9:
-        return take(reader, 1U << (tag - 0xc7), &size) && take_extension(reader, size, item);
+        return reader_take(reader, 1U << (tag - 0xc7), &size) && take_extension(reader, size, item);
     case 0xca:
         return take_single(reader, item);
-    case 0xcb:
-        item->kind = ITEM_FLOAT;
-        return take(reader, 8, &item->natural);
-    case 0xcc:
-        return take_unsigned(reader, 1, item);
-    case 0xcd:
-        return take_unsigned(reader, 2, item);
-    case 0xce:
-        return take_unsigned(reader, 4, item);
     case 0xcf:
-        return take_unsigned(reader, 8, item);
+        if (!reader_take(reader, 8, &item->natural))
+            return false;
+        item->kind = item->natural > INT64_MAX ? ITEM_UNSIGNED : ITEM_INTEGER;
+        return true;
     case 0xd0:
         return take_signed(reader, 1, item);
     case 0xd1:
@@ -129,14 +93,16 @@ bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item)
 
 bool reader_skip(struct reader *reader, uint64_t count)
 {
+    struct reader ahead = *reader;
     for (; count > 0; count--) {
         struct item item;
-        if (count > reader_left(reader) || !reader_next(reader, &item))
+        if (count > reader_left(&ahead) || !reader_next(&ahead, &item))
             return false;
         if (item.kind == ITEM_ARRAY)
             count += item.size;
         else if (item.kind == ITEM_MAP)
             count += (uint64_t)item.size * 2;
     }
+    *reader = ahead;
     return true;
 }

@@ -4,6 +4,7 @@
 #define NODE_CODEC_READER_H
 #include "node/base/base.h"
 
+#include <endian.h>
 #include <string.h>
 
 enum item_kind {
@@ -46,12 +47,24 @@ static inline size_t reader_left(const struct reader *reader)
     return (size_t)(reader->end - reader->at);
 }
 
-/* For reader_next(): the formats whose first byte is only a tag. */
+/* For reader_next(): the rarer of the formats whose first byte is only a tag. */
 bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item);
 
+/* For reader_next(): reads a big-endian number of 1, 2, 4 or 8 bytes. */
+static ALWAYS_INLINE bool reader_take(struct reader *reader, size_t width, uint64_t *value)
+{
+    if (UNLIKELY(width > reader_left(reader)))
+        return false;
+    uint64_t raw = 0;
+    memcpy(&raw, reader->at, width);
+    reader->at += width;
+    *value = be64toh(raw) >> (64 - 8 * width);
+    return true;
+}
+
 /* For reader_next(): checks an item's size against the input, and steps over its bytes. */
-static inline bool reader_sized(struct reader *reader, struct item *item, enum item_kind kind,
-                                uint64_t size)
+static ALWAYS_INLINE bool reader_sized(struct reader *reader, struct item *item,
+                                       enum item_kind kind, uint64_t size)
 {
     item->kind = kind;
     item->size = (uint32_t)size;
@@ -65,21 +78,52 @@ static inline bool reader_sized(struct reader *reader, struct item *item, enum i
 
 /* Reads a scalar, or the header of an array or map. False means that the input has ended or is
  * malformed, as when a header claims more entries than there are bytes left. */
-static inline bool reader_next(struct reader *reader, struct item *item)
+static ALWAYS_INLINE bool reader_next(struct reader *reader, struct item *item)
 {
+    *item = (struct item){0};
     if (UNLIKELY(reader->at == reader->end))
         return false;
     uint8_t tag = (uint8_t)*reader->at++;
-    if (tag < 0x80 || tag >= 0xe0) {
+    if ((int8_t)tag >= -32) {
         item->kind = ITEM_INTEGER;
-        item->integer = tag < 0x80 ? tag : tag - 0x100;
+        item->integer = (int64_t)(tag ^ 0x80) - 0x80;
         return true;
     }
-    if (tag >= 0xc0)
-        return reader_tagged(reader, tag, item);
-    if (tag >= 0xa0)
+    if (tag < 0xa0)
+        return reader_sized(reader, item, tag >= 0x90 ? ITEM_ARRAY : ITEM_MAP, tag & 0x0fU);
+    if (tag < 0xc0)
         return reader_sized(reader, item, ITEM_STRING, tag & 0x1fU);
-    return reader_sized(reader, item, tag >= 0x90 ? ITEM_ARRAY : ITEM_MAP, tag & 0x0fU);
+    switch (tag) {
+    case 0xc0:
+        item->kind = ITEM_NIL;
+        return true;
+    case 0xc2:
+    case 0xc3:
+        item->kind = ITEM_BOOLEAN;
+        item->boolean = tag == 0xc3;
+        return true;
+    case 0xcb:
+        item->kind = ITEM_FLOAT;
+        return reader_take(reader, 8, &item->natural);
+    case 0xcc:
+        item->kind = ITEM_INTEGER;
+        return reader_take(reader, 1, &item->natural);
+    case 0xcd:
+        item->kind = ITEM_INTEGER;
+        return reader_take(reader, 2, &item->natural);
+    case 0xce:
+        item->kind = ITEM_INTEGER;
+        return reader_take(reader, 4, &item->natural);
+    default: {
+        /* Through copies, so that the caller's own can stay in registers. */
+        struct reader ahead = *reader;
+        struct item rare = {0};
+        bool is_read = reader_tagged(&ahead, tag, &rare);
+        reader->at = ahead.at;
+        *item = rare;
+        return is_read;
+    }
+    }
 }
 
 /* Steps over `count` whole values, however deep, in time linear in their bytes. */

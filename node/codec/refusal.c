@@ -50,10 +50,10 @@ void codec_add_key(luaL_Buffer *path, int index, bool first)
     luaL_addchar(path, ']');
 }
 
-bool packer_refuse(struct packer *packer, const char *complaint, ...)
+char *packer_refuse(struct packer *packer, const char *complaint, ...)
 {
     if (!packer->careful)
-        return false;
+        return NULL;
     lua_State *L = packer->L;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
     luaL_where(L, 2);
@@ -70,7 +70,8 @@ bool packer_refuse(struct packer *packer, const char *complaint, ...)
     lua_pushvfstring(L, complaint, arguments);
     va_end(arguments);
     lua_concat(L, 4);
-    return lua_error(L);
+    lua_error(L);
+    return NULL;
 }
 
 static bool is_walked(const struct packer *packer, int index, int depth)

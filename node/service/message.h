@@ -53,17 +53,28 @@ static inline bool message_fits_cell(size_t header_at)
     return header_at + sizeof(struct message) <= CELL_BYTES;
 }
 
+static inline size_t message_header_at(size_t size)
+{
+    return (size + 8) & ~(size_t)7;
+}
+
+/* Puts a terminator and a header behind a payload, in a block such as message_new() takes. */
+static inline struct message *message_behind(char *block, size_t size)
+{
+    block[size] = '\0';
+    struct message *message = (struct message *)(block + message_header_at(size));
+    *message = (struct message){.data = block, .size = (uint32_t)size, .flags = MESSAGE_INLINE};
+    return message;
+}
+
 /* An inline message whose payload the caller writes; a terminator follows it. */
 static inline struct message *message_new(size_t size)
 {
     assert(size <= UINT32_MAX);
-    size_t header_at = (size + 8) & ~(size_t)7;
+    size_t header_at = message_header_at(size);
     char *block =
         message_fits_cell(header_at) ? cell_new() : must_alloc(header_at + sizeof(struct message));
-    block[size] = '\0';
-    struct message *message = (struct message *)(block + header_at);
-    *message = (struct message){.data = block, .size = (uint32_t)size, .flags = MESSAGE_INLINE};
-    return message;
+    return message_behind(block, size);
 }
 
 static inline struct message *message_copy(const void *bytes, size_t size)

@@ -34,6 +34,26 @@ test.case("strings of any size, nils and many arguments arrive as sent", functio
     test.eq(select("#", round_trip(table.unpack({}, 1, 5000))), 5000)
 end)
 
+test.case("small messages of every length arrive as sent", function()
+    local echo = test.server { e = function(...) return ... end }
+    for size = 0, 70 do
+        local sent = { test.bytes(size), -size, 0.5, false }
+        test.eq({ skynet.call(echo, "lua", "e", sent[1]) }, { sent[1] })
+        test.eq({ skynet.call(echo, "lua", "e", table.unpack(sent)) }, sent)
+    end
+end)
+
+test.case("the keys of records are told apart, wherever they differ", function()
+    local rows = {}
+    for size = 0, 18 do
+        for place = 0, size do
+            local key = (("\0"):rep(place) .. "x" .. ("\0"):rep(size)):sub(1, size)
+            rows[#rows + 1] = { [key] = #rows, id = { [key] = true } }
+        end
+    end
+    test.eq({ round_trip(rows, 1, { rows, rows }) }, { rows, 1, { rows, rows } })
+end)
+
 test.case("holes keep a table's length, and any value can be a key", function()
     -- Which border counts as the length differs between versions of Lua.
     for _, holed in ipairs { { 1, nil, 3 }, table.pack(nil, nil, 3) } do
