@@ -41,16 +41,11 @@ void addresses_start(struct cluster_node *node)
     peer_review(node, NULL);
 }
 
-static bool has_address(const struct peer *peer, const char *address)
-{
-    return peer->address && strcmp(peer->address, address) == 0;
-}
-
 /* The peer that the name has, or had, at this address; or else a new one. */
 static struct peer *peer_at(struct cluster_node *node, const char *address)
 {
     for (size_t i = 0; i < node->peer_count; i++) {
-        if (!has_address(node->peers[i], address))
+        if (!peer_is_at(node->peers[i], address))
             continue;
         /* Whoever lists it again may know that it is back. */
         if (node->started)
@@ -59,7 +54,7 @@ static struct peer *peer_at(struct cluster_node *node, const char *address)
     }
     LIST_EACH (link, &node->retired) {
         struct peer *peer = CONTAINER_OF(link, struct peer, retirement);
-        if (has_address(peer, address)) {
+        if (peer_is_at(peer, address)) {
             list_remove(link);
             return peer;
         }

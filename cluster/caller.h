@@ -6,9 +6,10 @@
 #include "harbor/link/link.h"
 
 struct caller;
+struct peer;
 
-/* `link` is up, and outlasts the caller. NULL means that the node has no handle left. */
-struct caller *caller_new(struct link *link);
+/* `peer` is up, and outlasts the caller. NULL means that the node has no handle left. */
+struct caller *caller_new(struct peer *peer);
 
 /* As the link's `receive` event. */
 enum send_result caller_receive(struct caller *caller, uint32_t destination,

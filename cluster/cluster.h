@@ -16,11 +16,14 @@ int cluster_start(struct error *err);
 /* In force when it returns. Nodes that are not listed stay as they are. */
 void cluster_reload(const struct listing *listing);
 
-/* Accepts peers at `endpoint`, and sets its port if that was 0. */
-int cluster_listen(struct endpoint *endpoint, struct error *err);
+struct cluster_listener {
+    const char *name; /* a node, whose first address that can be bound is meant; or NULL */
+    struct endpoint endpoint;
+    uint32_t max_peers; /* that dial in; the limits of all listeners add up */
+};
 
-/* Accepts peers at the first address of a node that can be bound, and sets `bound` to it. */
-int cluster_listen_as(const char *name, struct endpoint *bound, struct error *err);
+/* Accepts peers, and leaves in `endpoint` where, with the port that the system picked for 0. */
+int cluster_listen(struct cluster_listener *listener, struct error *err);
 
 /* Dials every listed node from now on, whether or not it is used. */
 void cluster_dial_all(void);

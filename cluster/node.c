@@ -48,6 +48,8 @@ static enum send_result send_here(struct service *sender, const struct address *
     sending = true;
     enum send_result result = route_send(sender, handle, message);
     sending = false;
+    if (result == SEND_CROWDED && !sender)
+        link_note_crowded(handle);
     return result;
 }
 
@@ -150,7 +152,7 @@ static struct cluster_node *add_node(const char *name, size_t size)
         .forget = forget_call,
         .describe = describe_target,
     };
-    lane_init(&node->lane, transmit, true);
+    lane_init(&node->lane, transmit, node, NULL);
     node->name = must_copy(name, size);
     node->first_use.run = start;
     node->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;

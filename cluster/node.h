@@ -35,6 +35,7 @@ struct cluster_node {
 
     /* The loop's. */
     bool listed, started, up;
+    bool opened;         /* this node listens under the name */
     struct list retired; /* of peers that it was moved from, while their sessions last */
     uv_timer_t probe_timer;
 };

@@ -4,20 +4,26 @@
 #include "cluster/listing.h"
 #include "cluster/node.h"
 #include "cluster/registry.h"
-#include "node/base/buffer.h"
 #include "node/base/clock.h"
+#include "node/log/log.h"
 #include "node/node.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
-/* How long a dial that gets no answer keeps a lane in doubt, or a name's other addresses unused. */
+/* How long a dial that gets no answer keeps a name's other addresses unused. */
 #define PROBE_NS (500 * NS_PER_MS)
+/* For this much of that, it holds up whatever else its senders say. */
+#define BLIND_NS (100 * NS_PER_MS)
 #define PROBE_CHECK_MS 25
+#define NAME_SEPARATOR ", "
 
 static struct link_group *group;
 static struct list sessions = LIST_INITIALIZER(sessions);
 /* Addresses that were down when last heard of, and so are not waited for a second time. */
 static struct map dead_addresses;
+static struct buffer own_names;
+static uint64_t guest_limit; /* of peers that have dialled in */
 
 struct link_group *peer_group(void)
 {
@@ -46,7 +52,7 @@ struct peer *peer_new(struct cluster_node *node, const char *address)
     free(label);
     peer->node = node;
     peer->address = address ? must_strdup(address) : NULL;
-    peer->untried = true;
+    peer->untried = peer->may_be_anyone = true;
     return peer;
 }
 
@@ -55,6 +61,7 @@ void peer_close(struct peer *peer, const char *cause)
     list_remove(&peer->retirement);
     link_close(peer->link, cause);
     free(peer->address);
+    buffer_free(&peer->names);
     free(peer);
 }
 
@@ -62,21 +69,23 @@ void peer_close(struct peer *peer, const char *cause)
 
 void peer_review(struct cluster_node *node, const char *cause)
 {
-    bool up = false, in_doubt = false;
+    bool up = false;
+    enum lane_state state = LANE_SETTLED;
     for (size_t i = 0; i < node->peer_count; i++) {
         const struct peer *peer = node->peers[i];
         up |= peer_is_up(peer);
-        in_doubt |= peer->probing_until_ns != 0 && peer_state(peer) == LINK_WAITING;
+        if (peer->address && peer_state(peer) == LINK_WAITING)
+            state = MAX_OF(state, peer->probing_until_ns ? LANE_PROBING : LANE_DIALLING);
     }
     cluster_node_release(node);
-    lane_set_doubt(&node->lane, in_doubt);
+    lane_set_state(&node->lane, state);
     cluster_node_set_up(node, up, cause);
 }
 
 static void end_probe(struct peer *peer)
 {
     peer->probing_until_ns = 0;
-    peer->untried = false;
+    peer->untried = peer->may_be_anyone = false;
 }
 
 static void fail_probe(struct peer *peer, const char *cause)
@@ -98,20 +107,27 @@ static void check_probes(uv_timer_t *timer)
         struct peer *peer = node->peers[i];
         if (peer->probing_until_ns == 0)
             continue;
-        if (now_ns >= peer->probing_until_ns || peer_state(peer) != LINK_WAITING)
+        if (now_ns >= peer->probing_until_ns || peer_state(peer) != LINK_WAITING) {
             fail_probe(peer, "it does not answer");
-        else
-            any = true;
+            continue;
+        }
+        any = true;
+        if (peer->may_be_anyone && now_ns >= peer->probing_until_ns - PROBE_NS + BLIND_NS) {
+            peer->may_be_anyone = false;
+            lanes_reconsider();
+        }
     }
     if (!any)
         uv_timer_stop(timer);
 }
 
-/* Before a link begins to wait for a dial, so that no sender finds it waiting and not in doubt. */
+/* Before a link begins to wait for a dial, so that no sender finds it waiting and settled. */
 static void begin_probe(struct peer *peer)
 {
     peer->probing_until_ns = clock_now_ns() + PROBE_NS;
-    lane_set_doubt(&peer->node->lane, true);
+    peer->may_be_anyone = true;
+    peer->was_refused = false;
+    lane_set_state(&peer->node->lane, LANE_PROBING);
     uv_timer_t *timer = &peer->node->probe_timer;
     if (!uv_is_active((uv_handle_t *)timer))
         uv_timer_start(timer, check_probes, PROBE_CHECK_MS, PROBE_CHECK_MS);
@@ -141,9 +157,35 @@ static void retry_node(const struct cluster_node *node)
         peer_retry(node->peers[i]);
 }
 
+/* ---- What listeners call themselves: in their hellos, and later in control messages */
+
+static void add_names(struct buffer *names, const char *more, size_t size)
+{
+    buffer_printf(names, "%s%.*s", names->size > 0 ? NAME_SEPARATOR : "",
+                  (int)MIN_OF(size, LINK_HELLO_DATA_MAX), more);
+}
+
+static void each_name(const char *names, size_t size, void (*visit)(const char *, void *),
+                      void *context)
+{
+    char *copy = size > 0 ? must_copy(names, size) : NULL;
+    for (char *name = copy, *end; name; name = end ? end + strlen(NAME_SEPARATOR) : NULL) {
+        if ((end = strstr(name, NAME_SEPARATOR)))
+            *end = '\0';
+        visit(name, context);
+    }
+    free(copy);
+}
+
+void peer_each_name(const struct peer *peer, void (*visit)(const char *name, void *context),
+                    void *context)
+{
+    each_name(peer->names.bytes, peer->names.size, visit, context);
+}
+
 /* A node has begun to listen, and its first request may well be answered with a call to it. Unless
  * its name for itself is one of ours, it could be any that is down. */
-static void expect_listener(const char *name)
+static void expect_listener(const char *name, void *unused)
 {
     const struct cluster_node *named = cluster_node_find(name);
     if (named && named->listed) {
@@ -154,24 +196,56 @@ static void expect_listener(const char *name)
         retry_node(node);
 }
 
-/* ---- The link's events. A hello has data, and a control frame comes, from a node that listens. */
-
-void peer_announce_listener(const char *name)
+void peer_announce_listener(const char *name, uint32_t room)
 {
-    static struct buffer names;
-    buffer_printf(&names, "%s%s", names.size > 0 ? ", " : "", name);
-    link_group_introduce(group, 0, names.bytes, MIN_OF(names.size, LINK_HELLO_DATA_MAX));
+    guest_limit += room;
+    add_names(&own_names, name, strlen(name));
+    link_group_introduce(group, 0, own_names.bytes, MIN_OF(own_names.size, LINK_HELLO_DATA_MAX));
     LIST_EACH (link, &sessions)
         link_control(CONTAINER_OF(link, struct peer, session)->link, name, strlen(name));
 }
 
+static void on_control(void *context, struct link *link, const void *bytes, size_t size)
+{
+    struct peer *peer = link_user(link);
+    if (peer->names.size < LINK_HELLO_DATA_MAX)
+        add_names(&peer->names, bytes, size);
+    each_name(bytes, size, expect_listener, NULL);
+    lanes_reconsider();
+}
+
+/* ---- The link's other events */
+
+/* One that has lost its connection may have died, and be the very one that is back. */
+static bool has_room_for_guest(void)
+{
+    uint64_t guests = 0;
+    if (guest_limit >= UINT32_MAX)
+        return true;
+    LIST_EACH (link, &sessions) {
+        const struct peer *peer = CONTAINER_OF(link, struct peer, session);
+        struct link_stats stats;
+        link_read_stats(peer->link, &stats);
+        guests += !peer->node && stats.connected;
+    }
+    return guests < guest_limit;
+}
+
 static struct link *on_accept(void *context, const struct link_hello *hello, struct error *err)
 {
-    char label[CLUSTER_NAME_MAX + 8] = "a cluster peer";
-    if (hello->size > 0) {
-        snprintf(label, sizeof label, "node %s", hello->data);
-        expect_listener(hello->data);
+    static bool was_full;
+    bool is_full = !has_room_for_guest();
+    if (is_full && !was_full)
+        log_warning(NULL, "refusing cluster peers: maxclient is %" PRIu64, guest_limit);
+    was_full = is_full;
+    if (is_full) {
+        fail(err, "it has as many peers as its maxclient of %" PRIu64, guest_limit);
+        return NULL;
     }
+    char label[CLUSTER_NAME_MAX + 8] = "a cluster peer";
+    if (hello->size > 0)
+        snprintf(label, sizeof label, "node %s", hello->data);
+    each_name(hello->data, hello->size, expect_listener, NULL);
     return open_peer(label)->link;
 }
 
@@ -191,17 +265,14 @@ static int on_approve(void *context, struct link *link, const struct link_hello 
     return fail(err, "it is this node");
 }
 
-static void on_control(void *context, struct link *link, const void *bytes, size_t size)
-{
-    char *name = must_copy(bytes, size);
-    expect_listener(name);
-    free(name);
-}
-
 static void on_up(void *context, struct link *link, const struct link_hello *hello)
 {
     struct peer *peer = link_user(link);
     list_append(&sessions, &peer->session);
+    peer->names.size = 0;
+    add_names(&peer->names, hello->data, hello->size);
+    if (link_hello_is_outdated(link))
+        link_control(link, own_names.bytes, own_names.size);
     end_probe(peer);
     if (peer->node) {
         map_remove_text(&dead_addresses, peer->address, strlen(peer->address));
@@ -231,8 +302,12 @@ static void on_down(void *context, struct link *link, const char *cause)
 static void on_refused(void *context, struct link *link, enum link_refusal why, const char *cause)
 {
     struct peer *peer = link_user(link);
+    bool is_news = why != LINK_NO_ANSWER && !peer->was_refused;
+    peer->was_refused |= is_news;
     if (peer->probing_until_ns != 0)
         fail_probe(peer, cause);
+    else if (is_news)
+        lanes_reconsider();
 }
 
 static uint32_t on_resolve(void *context, struct link *link, const char *name, size_t size)
@@ -244,7 +319,7 @@ static enum send_result on_receive(void *context, struct link *link, uint32_t de
                                    struct message *message)
 {
     struct peer *peer = link_user(link);
-    if (UNLIKELY(!peer->caller) && !(peer->caller = caller_new(link))) {
+    if (UNLIKELY(!peer->caller) && !(peer->caller = caller_new(peer))) {
         if (message_is_reply(message))
             return route_send(NULL, destination, message);
         message_free(message);

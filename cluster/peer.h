@@ -3,6 +3,7 @@
 #ifndef CLUSTER_PEER_H
 #define CLUSTER_PEER_H
 #include "harbor/link/link.h"
+#include "node/base/buffer.h"
 #include "node/base/list.h"
 
 struct cluster_node;
@@ -17,6 +18,9 @@ struct peer {
     bool untried; /* its first dial has not ended */
     /* Until then, a dial is under way that may be about to succeed; or 0. */
     uint64_t probing_until_ns;
+    bool may_be_anyone;  /* that dial has only just begun */
+    bool was_refused;    /* a dial has failed since then, and not for want of an answer */
+    struct buffer names; /* that it has opened, as it has told this link */
     struct caller *caller;
     struct list session;    /* linked while it is up */
     struct list retirement; /* linked once its name has moved on */
@@ -31,6 +35,11 @@ static inline enum link_state peer_state(const struct peer *peer)
 static inline bool peer_is_up(const struct peer *peer)
 {
     return !list_is_empty(&peer->session);
+}
+
+static inline bool peer_is_at(const struct peer *peer, const char *address)
+{
+    return peer->address && strcmp(peer->address, address) == 0;
 }
 
 static inline bool peer_is_named(const struct peer *peer)
@@ -55,8 +64,13 @@ void peer_retry(struct peer *peer);
 /* After any change to a started name's peers. `cause` is why it is down, if it now is. */
 void peer_review(struct cluster_node *node, const char *cause);
 
-/* Tells peers, now and later, that this node can be dialled. `name` is for their logs. */
-void peer_announce_listener(const char *name);
+/* Tells peers, now and later, that this node listens under `name`. Up to `room` more of them may
+ * then dial in. */
+void peer_announce_listener(const char *name, uint32_t room);
+
+/* Shows `visit` each of its `names`. */
+void peer_each_name(const struct peer *peer, void (*visit)(const char *name, void *context),
+                    void *context);
 
 /* The peers that are up, linked by `session`. */
 struct list *peer_sessions(void);

@@ -82,7 +82,7 @@ void registry_remove(const char *name, size_t size)
     pthread_mutex_unlock(&lock);
 }
 
-static uint32_t find(const char *name, size_t size)
+uint32_t registry_find(const char *name, size_t size)
 {
     pthread_mutex_lock(&lock);
     const struct registration *registration = map_get_text(&by_name, name, size);
@@ -96,7 +96,7 @@ uint32_t registry_resolve(const char *text, size_t size)
     if (size == 0 || size > NAME_MAX_BYTES + 1)
         return 0;
     if (text[0] == '@')
-        return size == 1 ? query_handle : find(text + 1, size - 1);
+        return size == 1 ? query_handle : registry_find(text + 1, size - 1);
 
     char name[NAME_MAX_BYTES + 2];
     memcpy(name, text, size);
@@ -110,7 +110,7 @@ static void answer_query(const struct message *query)
     struct reader reader = reader_of(query->data, query->size);
     const char *name = "";
     size_t size = 0;
-    uint32_t handle = reader_string(&reader, &name, &size) ? find(name, size) : 0;
+    uint32_t handle = reader_string(&reader, &name, &size) ? registry_find(name, size) : 0;
     if (!handle) {
         route_fail(0, query->source, query->session, "no such service: @%.*s is not registered",
                    (int)MIN_OF(size, NAME_MAX_BYTES), name);
@@ -136,6 +136,6 @@ int registry_start(struct error *err)
 {
     static struct outlet queries = {.send = take_query};
     if (!query_handle)
-        query_handle = service_launch_outlet(&queries, "clusterd", err);
+        query_handle = service_launch_outlet(&queries, "clusternames", err);
     return query_handle ? 0 : -1;
 }

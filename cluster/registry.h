@@ -14,6 +14,9 @@ int registry_start(struct error *err);
 int registry_add(const char *name, size_t size, uint32_t handle, struct error *err);
 void registry_remove(const char *name, size_t size);
 
+/* The handle under a name, or 0. */
+uint32_t registry_find(const char *name, size_t size);
+
 /* The handle for "@name" or any other address in text, or 0. It need not be terminated. */
 uint32_t registry_resolve(const char *text, size_t size);
 

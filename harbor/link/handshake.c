@@ -63,8 +63,10 @@ static bool send_opening(struct link_connection *connection, const void *payload
     return true;
 }
 
-static void write_hello(const struct link_group *group, struct buffer *text)
+static void write_hello(struct link_connection *connection, struct buffer *text)
 {
+    const struct link_group *group = connection->group;
+    connection->introductions = group->introductions;
     const struct link_host *host = group->hub->host;
     struct hello hello = {
         .purpose = {group->purpose, strlen(group->purpose)},
@@ -182,7 +184,7 @@ static void on_second_message(struct link_connection *connection, uint8_t *bytes
     if (link->epoch == 0 && !bind_dialled(connection, &peer.hello))
         return;
     struct buffer text = {0};
-    write_hello(link->group, &text);
+    write_hello(connection, &text);
     frame_write(&text, &(struct frame){.kind = FRAME_JOIN, .standing = standing_of(link)});
     connection_send(connection, &text);
     connection->phase = PHASE_JOIN;
@@ -247,7 +249,7 @@ static void on_first_message(struct link_connection *connection, const uint8_t *
         return;
     }
     struct buffer hello = {0};
-    write_hello(connection->group, &hello);
+    write_hello(connection, &hello);
     bool sent = send_opening(connection, hello.bytes, hello.size);
     buffer_free(&hello);
     if (!sent) {

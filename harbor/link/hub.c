@@ -98,8 +98,14 @@ void link_group_introduce(struct link_group *group, uint32_t node, const void *d
 {
     assert(size <= LINK_HELLO_DATA_MAX);
     group->node = node;
+    group->introductions++;
     group->hello_data.size = 0;
     buffer_append(&group->hello_data, data, size);
+}
+
+bool link_hello_is_outdated(const struct link *link)
+{
+    return link->connection && link->connection->introductions != link->group->introductions;
 }
 
 void link_group_set_revision(struct link_group *group, uint64_t revision)
@@ -263,8 +269,9 @@ static uint64_t tick_link(struct link *link, uint64_t now_ns)
     uint64_t session_ns = link_is_up(link) && !link->carrier ? tick_session(link, now_ns) : NEVER;
     uint64_t waiting_ns = link->state == LINK_WAITING ? waiting_tick(link, now_ns) : NEVER;
     uint64_t pause_ns = pause_tick(link, now_ns), dial_ns = dial_tick(link, now_ns);
-    uint64_t limit_ns = limit_tick(link, now_ns);
-    return MIN_OF(MIN_OF(session_ns, waiting_ns), MIN_OF(MIN_OF(pause_ns, limit_ns), dial_ns));
+    uint64_t limit_ns = limit_tick(link, now_ns), onward_ns = onward_tick(link, now_ns);
+    uint64_t pressure_ns = MIN_OF(pause_ns, MIN_OF(limit_ns, onward_ns));
+    return MIN_OF(MIN_OF(session_ns, waiting_ns), MIN_OF(pressure_ns, dial_ns));
 }
 
 void link_hub_tick(struct link_hub *hub)

@@ -86,6 +86,9 @@ struct link_group *link_group_new(struct link_hub *hub, const char *purpose,
 /* What later hellos say. Copies `data`. */
 void link_group_introduce(struct link_group *group, uint32_t node, const void *data, size_t size);
 
+/* For `up`. Whether what later hellos say has changed since the one that the peer has. */
+bool link_hello_is_outdated(const struct link *link);
+
 /* Any thread. The directory revision that every record from now on carries. */
 void link_group_set_revision(struct link_group *group, uint64_t revision);
 
@@ -141,6 +144,10 @@ const struct link_hello *link_peer(const struct link *link);
  * back to the outlet behind the message's source. */
 enum send_result link_send(struct link *link, struct service *sender, const struct address *to,
                            struct message *message);
+
+/* Any thread. For an outlet that has passed a message with no sender on to a crowded mailbox. If
+ * it came over a link just now, the peer's senders are paused for that receiver. */
+void link_note_crowded(uint32_t receiver);
 
 /* Any thread. An outlet's `forget`. `link` is where the call may still be waiting, or NULL. */
 void link_forget(struct link_group *group, struct link *link, uint32_t caller, int32_t session);

@@ -35,22 +35,42 @@ static inline int crowded_lane(const struct link *link, const struct envelope *e
     return -1;
 }
 
-bool pause_hold(struct link *link, struct service *sender, const struct envelope *envelope,
-                size_t size)
+static inline struct valve *peers_valve(const struct link *link, const struct envelope *envelope)
 {
-    if (UNLIKELY(link->pauses.count > 0) && !link->silent) {
-        struct valve *valve = map_get(&link->pauses, target_key(&envelope->to));
-        if (valve && valve_hold(valve, sender))
-            return true;
-    }
+    if (LIKELY(link->pauses.count == 0) || link->silent)
+        return NULL;
+    return map_get(&link->pauses, target_key(&envelope->to));
+}
+
+/* One that is returned will be opened, by progress or by the lack of it. */
+static inline struct valve *own_valve(struct link *link, const struct envelope *envelope,
+                                      size_t size)
+{
     int lane = crowded_lane(link, envelope, size);
-    if (LIKELY(lane < 0) || link->stalled || !valve_hold(&link->valves[lane], sender))
-        return false;
+    if (LIKELY(lane < 0) || link->stalled)
+        return NULL;
     if (link->holding_since_ns == 0) {
         link->holding_since_ns = link->host->now_ns(link->host);
         link_wake(link);
     }
-    return true;
+    return &link->valves[lane];
+}
+
+bool pause_hold(struct link *link, struct service *sender, const struct envelope *envelope,
+                size_t size)
+{
+    struct valve *valve = peers_valve(link, envelope);
+    if (valve && valve_hold(valve, sender))
+        return true;
+    valve = own_valve(link, envelope, size);
+    return valve && valve_hold(valve, sender);
+}
+
+const struct valve *pause_find_valve(struct link *link, const struct envelope *envelope,
+                                     size_t size)
+{
+    const struct valve *valve = peers_valve(link, envelope);
+    return valve ? valve : own_valve(link, envelope, size);
 }
 
 void pause_open_valves(struct link *link)

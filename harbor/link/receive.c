@@ -30,7 +30,8 @@ static void refuse(struct link *link, const struct arrival *arrival, enum send_r
     const char *cause = route_refusal(result);
     if (!(envelope->type & ENVELOPE_CALL)) {
         /* As on one node, a send to a service that has ended is not remarkable. */
-        if (result == SEND_NO_SERVICE && !envelope->to.name.bytes)
+        if (result == SEND_NO_SERVICE &&
+            (!envelope->to.name.bytes || envelope->type == PTYPE_WATCH))
             return;
         char target[CAUSE_CAPACITY];
         if (envelope->to.name.bytes)
@@ -93,12 +94,14 @@ static void deliver(struct link *link, const struct arrival *arrival)
 
     uint64_t epoch = link->epoch;
     enum send_result result = SEND_NO_SERVICE;
+    onward_delivery = (struct delivery){link, &envelope->to};
     if (UNLIKELY(arrival->destination == 0))
         message_free(message);
     else if (group->events->receive)
         result = group->events->receive(group->context, link, arrival->destination, message);
     else
         result = route_send(NULL, arrival->destination, message);
+    onward_delivery.link = NULL;
     if (LIKELY(result == SEND_OK) || envelope_is_reply(envelope) || link->epoch != epoch)
         return;
     if (result != SEND_CROWDED) {

@@ -73,7 +73,10 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
         drop(link, what->envelope, what->message);
         return SEND_OK;
     }
-    if (what->limited && UNLIKELY(limit_is_reached(link, &what->envelope->to))) {
+    /* One that has crossed a link is past raising in its sender. */
+    if (what->limited && UNLIKELY(what->message->flags & MESSAGE_ADMITTED)) {
+        onward_check(link, what->envelope, what->message->size);
+    } else if (what->limited && UNLIKELY(limit_is_reached(link, &what->envelope->to))) {
         pthread_mutex_unlock(&link->lock);
         message_free(what->message);
         return SEND_FULL;

@@ -173,6 +173,7 @@ static bool tear_down(struct link *link, const char *cause)
     uint64_t batches_taken = shut(link, cause, &lost);
     pause_clear(link);
     limit_clear(link);
+    onward_clear(link);
     failure_end_calls(link, batches_taken);
     failure_report_relays(link, lost.relays, false);
     failure_count_sends(link, lost.sends + waiting_fail(link));

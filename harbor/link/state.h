@@ -73,6 +73,7 @@ struct link_group {
     /* On the loop. */
     struct list in_hub;
     struct buffer hello_data;
+    unsigned introductions;
     struct map bound; /* links, by the incarnation of their peer */
 };
 
@@ -95,6 +96,7 @@ struct link_connection {
     bool confirmed; /* the peer knows that this one serves the session */
     bool busy;      /* the hub is handling its bytes, and frees it after that if it is closed */
     bool closed;
+    unsigned introductions; /* the group's, when its hello was written */
     uint64_t deadline_ns;
     struct noise_handshake handshake;
     struct noise_cipher receiving;
@@ -168,6 +170,7 @@ struct link {
     struct assembly assembly;
     struct map crowds; /* receivers here that the peer was told to spare, by its key for them */
     struct map full_receivers; /* those that it was told take no more */
+    struct map onward;         /* targets that lead on to a crowded link */
 };
 
 static inline uint64_t hub_now(const struct link_hub *hub)
@@ -284,6 +287,9 @@ void receive_abandon(struct link *link);
 /* Any thread, under `lock`, before the message is queued. True means that `sender` is held. */
 bool pause_hold(struct link *link, struct service *sender, const struct envelope *envelope,
                 size_t size);
+/* Under `lock`. The valve that would hold a sender of such a message, or NULL. */
+const struct valve *pause_find_valve(struct link *link, const struct envelope *envelope,
+                                     size_t size);
 /* Under `lock`, when the peer has acknowledged something. */
 void pause_note_progress(struct link *link, uint64_t now_ns);
 /* Under `lock`. Lets go of the senders that the link's own backlog holds. */
@@ -304,6 +310,17 @@ void limit_obey(struct link *link, const struct frame *frame);
 void limit_check(struct link *link, const struct target *target, uint32_t receiver);
 void limit_clear(struct link *link);
 uint64_t limit_tick(struct link *link, uint64_t now_ns);
+
+/* onward.c */
+/* The message that this thread is delivering, or no link. */
+extern _Thread_local struct delivery {
+    struct link *link;
+    const struct target *to;
+} onward_delivery;
+/* Any thread, under the `lock` of `next`, for a request that has come over a link. */
+void onward_check(struct link *next, const struct envelope *envelope, size_t size);
+void onward_clear(struct link *link);
+uint64_t onward_tick(struct link *link, uint64_t now_ns);
 
 /* failure.c */
 /* Any thread. */

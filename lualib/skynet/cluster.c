@@ -106,22 +106,42 @@ static int proxy(lua_State *L)
     return 1;
 }
 
+/* The limit is at `index`. */
+static int start_listening(lua_State *L, struct cluster_listener *listener, int index)
+{
+    lua_Integer max_peers = luaL_optinteger(L, index, UINT32_MAX);
+    luaL_argcheck(L, max_peers > 0, index, "maxclient must be positive");
+    listener->max_peers = (uint32_t)MIN_OF(max_peers, UINT32_MAX);
+    need_cluster(L);
+    struct error err;
+    if (cluster_listen(listener, &err) < 0)
+        return raise_error(L, &err);
+    lua_pushstring(L, listener->endpoint.host);
+    lua_pushinteger(L, listener->endpoint.port);
+    return 2;
+}
+
+/* A port and the limit are at `index`. */
+static int listen_at_host(lua_State *L, const char *host, int index)
+{
+    struct cluster_listener listener = {0};
+    struct error err;
+    if (endpoint_set(&listener.endpoint, host, luaL_checkinteger(L, index), &err) < 0)
+        return raise_error(L, &err);
+    return start_listening(L, &listener, index + 1);
+}
+
+static int listen_at(lua_State *L)
+{
+    return listen_at_host(L, luaL_checkstring(L, 1), 2);
+}
+
 static int open_listener(lua_State *L)
 {
     luaL_argexpected(L, lua_isstring(L, 1), 1, "a node's name or a port");
-    need_cluster(L);
-    struct endpoint endpoint;
-    struct error err;
-    if (lua_type(L, 1) == LUA_TSTRING) {
-        if (cluster_listen_as(lua_tostring(L, 1), &endpoint, &err) < 0)
-            return raise_error(L, &err);
-    } else if (endpoint_set(&endpoint, "0.0.0.0", luaL_checkinteger(L, 1), &err) < 0 ||
-               cluster_listen(&endpoint, &err) < 0) {
-        return raise_error(L, &err);
-    }
-    lua_pushstring(L, endpoint.host);
-    lua_pushinteger(L, endpoint.port);
-    return 2;
+    if (lua_type(L, 1) != LUA_TSTRING)
+        return listen_at_host(L, "0.0.0.0", 1);
+    return start_listening(L, &(struct cluster_listener){.name = lua_tostring(L, 1)}, 2);
 }
 
 static int reload(lua_State *L)
@@ -156,6 +176,15 @@ static int unregister_name(lua_State *L)
     const char *name = luaL_checklstring(L, 1, &size);
     registry_remove(name, size);
     return 0;
+}
+
+static int registered(lua_State *L)
+{
+    size_t size;
+    const char *name = luaL_checklstring(L, 1, &size);
+    uint32_t handle = registry_find(name, size);
+    lua_pushinteger(L, handle);
+    return handle != 0;
 }
 
 /* ---- State that a raise must not leak, and the function that hears of nodes */
@@ -237,9 +266,11 @@ int luaopen_skynet_cluster_core(lua_State *L)
         {"query", query},
         {"proxy", proxy},
         {"open", open_listener},
+        {"listen", listen_at},
         {"reload", reload},
         {"register", register_name},
         {"unregister", unregister_name},
+        {"registered", registered},
         {"nodes", nodes},
         {"set_listener", set_listener},
         {"nodename", nodename},

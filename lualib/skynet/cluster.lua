@@ -29,6 +29,20 @@ function cluster.proxy(node, address)
     return core.proxy(node:sub(1, at - 1), node:sub(at))
 end
 
+---@type table<string, integer>
+local senders = {}
+
+--- For programs that pack their own requests: a service that takes `"req", address, payload, size`
+--- as a call and `"push", ...` as a send, and passes them to the node.
+---@async
+---@param node string
+---@return integer handle
+function cluster.get_sender(node)
+    senders[node] = senders[node]
+        or skynet.call(skynet.uniqueservice "clusterd", "lua", "sender", node)
+    return senders[node]
+end
+
 --- Binds a snax service on another node: the unique one of that name, unless `address` is given.
 ---@async
 ---@param node string

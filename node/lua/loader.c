@@ -192,8 +192,6 @@ bool loader_is_private(const char *name)
 /* skynet's own would load, and then fail obscurely or start a second harbor. */
 static void refuse_retired_service(lua_State *L, const char *name)
 {
-    if (strcmp(name, "clusterd") == 0)
-        RAISE(L, "skyharbor has no clusterd; use the functions of skynet.cluster");
     if (strcmp(name, "cdummy") == 0 || strcmp(name, "cmaster") == 0 || strcmp(name, "cslave") == 0)
         RAISE(L, "skyharbor has no %s; a bootstrap of your own must launch 'snlua bootstrap'",
               name);

@@ -89,7 +89,7 @@ bool observe_message(struct service *service, const struct message *message);
 void observe_overload(struct service *service, size_t length);
 /* Takes over a PTYPE_WATCH message. */
 void observe_note_watch(struct service *service, struct message *message);
-/* Any thread. Tells a watched service, here or in the mesh, that the watch is off. */
+/* Any thread. Tells a watched service, wherever it is, that the watch is off. */
 void observe_unwatch(uint32_t watched, uint32_t watcher, int32_t session);
 void observe_end(struct service *service);
 

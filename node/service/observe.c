@@ -168,13 +168,7 @@ void observe_note_watch(struct service *service, struct message *message)
 
 void observe_unwatch(uint32_t watched, uint32_t watcher, int32_t session)
 {
-    /* An outlet hears of it through route_forget(). */
-    const struct service *service = handle_pin(watched);
-    bool has_mailbox = service ? !service->outlet : !handle_is_local(watched);
-    if (service)
-        handle_unpin();
-    if (has_mailbox)
-        route_send(NULL, watched, message_stamp(message_new(0), watcher, PTYPE_WATCH, session));
+    route_send(NULL, watched, message_stamp(message_new(0), watcher, PTYPE_WATCH, session));
 }
 
 void observe_end(struct service *service)

@@ -153,6 +153,25 @@ test.case("stray bytes and a wrong secret get nothing delivered",
         test.eq(held:join(), "key")
     end)
 
+test.case("maxclient limits the nodes that have dialled in", function()
+    local address = test.address()
+    cluster.reload { me = address }
+    test.raises("maxclient must be positive", cluster.open, "me", 0)
+    cluster.open("me", 1)
+    local handle = probe.start "probe"
+    local function visit()
+        cluster.reload { server = address }
+        return cluster.call("server", "@probe", "who")
+    end
+    local first, second = test.node(), test.node()
+    test.eq(first:run(visit), handle)
+    local waiting = second:async(visit)
+    test.logged "refusing cluster peers: maxclient is 1"
+    test.eq(waiting.done, false)
+    first:kill()
+    test.eq(waiting:join(), handle)
+end)
+
 test.case("a node that only dials in is listed, and leaves nothing behind", function()
     local address = test.address()
     cluster.reload { me = address }

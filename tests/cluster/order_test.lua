@@ -71,6 +71,62 @@ test.case("a push does not overtake a large reply", function()
     pushes_around_a_reply(test.relay(listen()).address, 4 << 20)
 end)
 
+-- A relay that leaves its first connection unanswered for a while.
+local function slow_relay(address)
+    local relay = test.relay(address)
+    relay:blackhole()
+    skynet.fork(function()
+        test.eventually(function() return relay.connections > 0 end)
+        skynet.sleep(70)
+        relay:heal()
+    end)
+    return relay.address
+end
+
+test.case("a reply waits for a push however slow the dial, if its caller could be there", function()
+    local _, port = cluster.open(0)
+    pushes_around_a_reply(slow_relay("127.0.0.1:" .. port), 10)
+end)
+
+test.case("a reply waits for a push however slow the dial, if its caller has that name", function()
+    cluster.reload { back = test.address() }
+    pushes_around_a_reply(slow_relay(table.concat({ cluster.open "back" }, ":")), 10)
+end)
+
+test.case("two names for one address keep one order while the node is awaited",
+    { config = { node_timeout = 30 } }, function()
+        local address = test.address()
+        cluster.reload { db = address, alias = address }
+        for i = 1, 100 do cluster.send(i % 2 == 0 and "db" or "alias", "@probe", "step", i) end
+        probe.offer(test.node(), address)
+        test.eq(cluster.call("db", "@probe", "steps"), { last = 100, disorder = 0 })
+    end)
+
+test.case("a reply that waits for a dial holds up no other node", { config = { node_timeout = 30 } },
+    function()
+        local _, handle, address = probe.node "db"
+        local client, own_address, hole = test.node(), listen(), test.relay(address)
+        hole:blackhole()
+        cluster.reload { silent = hole.address }
+        local answered
+        cluster.register "hall"
+        skynet.dispatch("lua", function()
+            cluster.send("silent", "@probe", "echo")
+            skynet.retpack()
+            answered = cluster.call("db", "@probe", "who")
+        end)
+        local call = client:async(function()
+            cluster.open(0)
+            cluster.reload { hall = own_address }
+            cluster.call("hall", "@hall")
+        end)
+        test.eq(test.eventually(function() return answered end), handle)
+        test.eq(call.done, false)
+        hole:refuse()
+        call:join()
+        test.eq(cluster.nodes().silent.state, "connecting")
+    end)
+
 test.case("a dial that gets no answer does not stop its sender's other calls", function()
     local _, handle, address = probe.node "db"
     local hole = test.relay(address)

@@ -65,6 +65,19 @@ test.case("watching a proxy reports its service's end, or its node's loss", func
     test.eq(ended, { "service", "node" })
 end)
 
+test.case("a watch that is cancelled leaves nothing on the other node", function()
+    local db = probe.node "db"
+    local brief, ended = db:run(probe.start), false
+    local proxy = cluster.proxy("db", brief)
+    skynet.call(proxy, "lua", "echo")
+    for _ = 1, 10 do skynet.cancel(skynet.watch(proxy, test.fail)) end
+    skynet.watch(proxy, function() ended = true end)
+    cluster.send("db", brief, "exit")
+    test.eventually(function() return ended end)
+    cluster.call("db", "@probe", "echo")
+    test.eq(cluster.nodes().db.links[1].messages_received, 3)
+end)
+
 test.case("watching the source of a request reports its node's loss", function()
     local client, lost = test.node(), false
     local address = test.address()

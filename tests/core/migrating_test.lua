@@ -62,8 +62,6 @@ test.case("a preload that knows skynet's services by name meets no others of our
 end)
 
 test.case("services whose work the runtime does say what to use", function()
-    test.service("clusterd", function() require("skynet").start(function() end) end)
-    test.raises("no clusterd; use the functions of skynet.cluster", skynet.uniqueservice, "clusterd")
     test.raises("no cslave; .*must launch 'snlua bootstrap'", skynet.newservice, "cslave")
 end)
 

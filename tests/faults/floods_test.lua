@@ -1,5 +1,6 @@
 -- Senders that outrun their receivers on other nodes.
 local skynet = require "skynet"
+local cluster = require "skynet.cluster"
 local test = require "skynet.test"
 local drill = require "drill"
 
@@ -37,6 +38,35 @@ for _, shape in ipairs { LARGE, drill.strict and SMALL or nil } do
     end)
 end
 
+-- A target on node 2 that is no service, but a proxy for `target`.
+local function proxy_for(net, target)
+    return { node = net[2].name, handle = net[2]:run(cluster.proxy, target.node, target.handle) }
+end
+
+for way, last in pairs { ["to a third node"] = 3, ["on its own node"] = 2 } do
+    drill.cluster("a flood is held back when a proxy passes it " .. way, { nodes = last }, function(net)
+        flood_in_flat_memory(net, proxy_for(net, net:service(last)), LARGE)
+    end)
+end
+
+drill.cluster("a flood is held back when it passes into a mesh", { nodes = 1 }, function(net)
+    net[2], net[3] = test.mesh(2)
+    local address, sink = test.address(), net:service(3)
+    for number = 1, 2 do net[number]:run(cluster.reload, { door = address }) end
+    net[2]:run(cluster.open, "door")
+    flood_in_flat_memory(net, { node = "door", handle = sink.handle }, LARGE)
+end)
+
+drill.cluster("two services that flood each other through proxies do not deadlock", { nodes = 3 },
+    function(net)
+        local left, right = net:service(1), net:service(3)
+        local floods = {
+            net:command(1, left, "flood", proxy_for(net, right), 100000, nil, 100),
+            net:command(3, right, "flood", proxy_for(net, left), 100000, nil, 100),
+        }
+        for _, flood in ipairs(floods) do test.eq(flood:join(), { last = 100000, disorder = 0 }) end
+    end)
+
 drill.case("two services that flood each other do not deadlock", {}, function(net)
     local left, right = net:service(1), net:service(2)
     local count = drill.strict and 1000000 or 100000
@@ -71,22 +101,44 @@ drill.case("a paused sender goes on when its receiver's node dies", {}, function
     test.raises("not sent", flood.join, flood)
 end)
 
-drill.case("a stuck receiver makes send raise at the hard limit, and loses nothing",
-    { config = { mailbox_limit = "12MiB" } }, function(net)
-        local sink, release = net:service(2), test.folder() .. "/release"
-        net:await_answer(1, sink)
-        net[2]:run(skynet.send, sink.handle, "lua", "block_until", release)
-        local accepted = net[1]:run(function()
-            local payload = ("x"):rep(8192)
-            for number = 1, 50000 do
-                local ok, cause = pcall(drill.send, sink, "step", number, nil, payload)
-                if not ok then
-                    test.contains(cause, "(not sent)")
-                    return number - 1
-                end
+local function flood_until_send_raises(net, number, way_to)
+    local sink, release = net:service(number), test.folder() .. "/release"
+    local target = way_to and way_to(net, sink) or sink
+    net:await_answer(1, target)
+    net[number]:run(skynet.send, sink.handle, "lua", "block_until", release)
+    local accepted = net[1]:run(function()
+        local payload = ("x"):rep(8192)
+        for step = 1, 50000 do
+            local ok, cause = pcall(drill.send, target, "step", step, nil, payload)
+            if not ok then
+                test.contains(cause, "(not sent)")
+                return step - 1
             end
+        end
+    end)
+    test.write(release, "")
+    test.eq(test.eventually(function() return net[1]:run(drill.call, target, "steps") end),
+        { last = test.ok(accepted, "send raised"), disorder = 0 })
+end
+
+local SMALL_MAILBOX = { mailbox_limit = "12MiB" }
+
+drill.case("a stuck receiver makes send raise at the hard limit, and loses nothing",
+    { config = SMALL_MAILBOX }, function(net) flood_until_send_raises(net, 2) end)
+
+drill.cluster("a stuck receiver behind a proxy makes send raise too",
+    { nodes = 3, config = SMALL_MAILBOX }, function(net) flood_until_send_raises(net, 3, proxy_for) end)
+
+drill.case("a message of max_message crosses both ways, and one byte more is refused",
+    { config = { max_message = not drill.strict and "1MiB" or nil } }, function(net)
+        local target = net:service(2)
+        net[1]:run(function()
+            local limit = drill.strict and 256 << 20 or 1 << 20
+            local overhead = #skynet.packstring("echo", ("x"):rep(70000)) - 70000
+            local largest = test.bytes(65537):rep(limit // 65536):sub(1, limit - overhead)
+            test.ok(drill.call(target, "echo", largest) == largest)
+            test.raises("too large: max_message", drill.call, target, "echo", largest .. "x")
+            test.raises("too large: max_message", drill.send, target, "echo", largest .. "x")
+            test.eq(drill.call(target, "echo", 1), 1)
         end)
-        test.write(release, "")
-        test.eq(test.eventually(function() return net[1]:run(drill.call, sink, "steps") end),
-            { last = test.ok(accepted, "send raised"), disorder = 0 })
     end)

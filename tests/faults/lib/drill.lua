@@ -153,12 +153,20 @@ function drill.network(kind, options)
     return net
 end
 
+local function declare(kind, name, body)
+    local options = { real_time = true, timeout = drill.strict and 300 or nil }
+    test.case(kind .. ": " .. name, options, function() body(kind) end)
+end
+
 -- Declares `body(kind)` for both kinds.
 function drill.both(name, body)
-    for _, kind in ipairs { "harbor", "cluster" } do
-        local options = { real_time = true, timeout = drill.strict and 300 or nil }
-        test.case(kind .. ": " .. name, options, function() body(kind) end)
-    end
+    declare("harbor", name, body)
+    declare("cluster", name, body)
+end
+
+-- Declares `body(net)` for a cluster alone.
+function drill.cluster(name, options, body)
+    declare("cluster", name, function(kind) body(drill.network(kind, options)) end)
 end
 
 -- Declares `body(net)` for both kinds.

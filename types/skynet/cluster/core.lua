@@ -59,10 +59,18 @@ function core.proxy(node, address) end
 
 --- Accepts other nodes at a listed node's address, or on a port of every interface.
 ---@param node_or_port string|integer
----@param maxclient? integer ignored
+---@param maxclient? integer how many nodes may have dialled in at a time
 ---@return string host
 ---@return integer port
 function core.open(node_or_port, maxclient) end
+
+--- As `open`, at one host.
+---@param host string
+---@param port integer
+---@param maxclient? integer
+---@return string host
+---@return integer port
+function core.listen(host, port, maxclient) end
 
 --- Sets the addresses of the nodes named, from a table or else from the `cluster` file.
 ---@param nodes? table<string, string|string[]|boolean>
@@ -75,6 +83,10 @@ function core.register(name, handle) end
 
 ---@param name string
 function core.unregister(name) end
+
+---@param name string
+---@return integer? handle that this node has registered under the name
+function core.registered(name) end
 
 ---@return table<string, skynet.cluster.Node> nodes by name
 ---@return skynet.cluster.Link[] others live links that no name was given for
