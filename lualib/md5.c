@@ -4,10 +4,7 @@
 #include "node/base/base.h"
 
 #include <lauxlib.h>
-#include <limits.h>
-#include <openssl/hmac.h>
 #include <openssl/md5.h>
-#include <sodium.h>
 #include <string.h>
 
 #define DIGEST_SIZE MD5_DIGEST_LENGTH
@@ -41,12 +38,8 @@ static int sumhexa(lua_State *L)
 
 static int hmacmd5(lua_State *L)
 {
-    size_t size, key_size;
-    const char *text = luaL_checklstring(L, 1, &size), *key = luaL_checklstring(L, 2, &key_size);
-    luaL_argcheck(L, key_size <= INT_MAX, 2, "2 GiB or longer");
-    unsigned char digest[DIGEST_SIZE];
-    if (!HMAC(EVP_md5(), key, (int)key_size, (const unsigned char *)text, size, digest, NULL))
-        return luaL_error(L, "OpenSSL refused HMAC-MD5");
+    char digest[DIGEST_SIZE];
+    crypt_hmac(L, 2, 1, digest_of, digest, sizeof digest);
     crypt_push_hex(L, digest, sizeof digest);
     return 1;
 }
@@ -89,7 +82,7 @@ static int encipher(lua_State *L)
     size_t size, seed_size = sizeof fresh;
     const char *text = luaL_checklstring(L, 1, &size), *seed = fresh;
     if (lua_isnoneornil(L, 3))
-        randombytes_buf(fresh, sizeof fresh);
+        crypt_random(fresh, sizeof fresh);
     else
         seed = luaL_checklstring(L, 3, &seed_size);
     luaL_argcheck(L, seed_size <= DIGEST_SIZE, 3, "seed too long (> 16)");

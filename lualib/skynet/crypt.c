@@ -1,49 +1,70 @@
-/* skynet.crypt: encodings and SHA-1. The login protocol's part is in crypt_login.c. */
+/* skynet.crypt: XOR, SHA-1 and HMAC. The rest is in crypt_text.c and crypt_login.c. */
 #define OPENSSL_SUPPRESS_DEPRECATED /* SHA1() looks its algorithm up, under a lock, every time */
 #include "lualib/skynet/crypt.h"
 
 #include "node/base/base.h"
 
 #include <lauxlib.h>
-#include <limits.h>
-#include <openssl/evp.h>
-#include <openssl/hmac.h>
 #include <openssl/sha.h>
 #include <sodium.h>
 #include <string.h>
 
+#define PAD_CAPACITY 1024
+#define HMAC_BLOCK 64
+
+void crypt_random(void *bytes, size_t size)
+{
+    /* Drawn in batches, since a draw is a system call. */
+    static _Thread_local char batch[CRYPT_RANDOM_MAX];
+    static _Thread_local size_t left;
+    if (left < size) {
+        randombytes_buf(batch, sizeof batch);
+        left = sizeof batch;
+    }
+    left -= size;
+    memcpy(bytes, batch + left, size);
+}
+
+static ALWAYS_INLINE void xor_run(char *restrict out, const char *restrict text,
+                                  const char *restrict pad, size_t size)
+{
+    for (size_t i = 0; i < size; i++)
+        out[i] = (char)(text[i] ^ pad[i]);
+}
+
 void crypt_xor(char *out, const char *text, size_t size, const char *key, size_t key_size)
 {
-    size_t done = 0;
-    if (sizeof(uint64_t) % key_size == 0) {
-        uint64_t wide_key, word;
-        for (size_t at = 0; at < sizeof wide_key; at += key_size)
-            memcpy((char *)&wide_key + at, key, key_size);
-        for (; size - done >= sizeof word; done += sizeof word) {
-            memcpy(&word, text + done, sizeof word);
-            word ^= wide_key;
-            memcpy(out + done, &word, sizeof word);
-        }
+    char pad[PAD_CAPACITY];
+    if (key_size < MIN_OF(size, PAD_CAPACITY / 2)) {
+        key = memcpy(pad, key, key_size);
+        for (; key_size < MIN_OF(size, PAD_CAPACITY / 2); key_size *= 2)
+            memcpy(pad + key_size, pad, key_size);
     }
-    for (size_t in_key = 0; done < size; done++) {
-        out[done] = (char)(text[done] ^ key[in_key]);
-        in_key = in_key + 1 == key_size ? 0 : in_key + 1;
+    for (size_t done = 0; done < size; done += key_size) {
+        size_t at = 0, run = MIN_OF(size - done, key_size);
+        for (; run - at >= STRIDE; at += STRIDE)
+            xor_run(out + done + at, text + done + at, key + at, STRIDE);
+        xor_run(out + done + at, text + done + at, key + at, run - at);
     }
 }
 
-void crypt_push_hex(lua_State *L, const void *bytes, size_t size)
+void crypt_hmac(lua_State *L, int key_index, int text_index, crypt_digest *hash, char *digest,
+                size_t digest_size)
 {
-    luaL_Buffer out;
-    sodium_bin2hex(luaL_buffinitsize(L, &out, size * 2 + 1), size * 2 + 1, bytes, size);
-    luaL_pushresultsize(&out, size * 2);
-}
-
-/* OpenSSL counts in `int`, and base64 grows its input. */
-static const unsigned char *check_bytes(lua_State *L, int index, size_t *size)
-{
-    const char *bytes = luaL_checklstring(L, index, size);
-    luaL_argcheck(L, *size <= INT_MAX / 2, index, "1 GiB or longer");
-    return (const unsigned char *)bytes;
+    size_t key_size, size;
+    const char *key = luaL_checklstring(L, key_index, &key_size);
+    const char *text = luaL_checklstring(L, text_index, &size);
+    char block[HMAC_BLOCK] = {0}, inner[HMAC_BLOCK], outer[HMAC_BLOCK];
+    if (key_size > HMAC_BLOCK)
+        hash(block, key, key_size, "", 0);
+    else
+        memcpy(block, key, key_size);
+    for (size_t i = 0; i < HMAC_BLOCK; i++) {
+        inner[i] = (char)(block[i] ^ 0x36);
+        outer[i] = (char)(block[i] ^ 0x5c);
+    }
+    hash(digest, inner, HMAC_BLOCK, text, size);
+    hash(digest, outer, HMAC_BLOCK, digest, digest_size);
 }
 
 static int xor_str(lua_State *L)
@@ -58,98 +79,44 @@ static int xor_str(lua_State *L)
     return 1;
 }
 
-static int hexencode(lua_State *L)
+static void sha1_of(char *digest, const char *first, size_t first_size, const char *second,
+                    size_t second_size)
 {
-    size_t size;
-    const char *bytes = luaL_checklstring(L, 1, &size);
-    crypt_push_hex(L, bytes, size);
-    return 1;
-}
-
-static int hexdecode(lua_State *L)
-{
-    size_t size;
-    const char *text = luaL_checklstring(L, 1, &size);
-    luaL_Buffer out;
-    unsigned char *bytes = (unsigned char *)luaL_buffinitsize(L, &out, size / 2);
-    if (sodium_hex2bin(bytes, size / 2, text, size, NULL, NULL, NULL) != 0)
-        return luaL_error(L, "Invalid hex text: it must be pairs of hex digits");
-    luaL_pushresultsize(&out, size / 2);
-    return 1;
-}
-
-static int base64encode(lua_State *L)
-{
-    size_t size;
-    const unsigned char *bytes = check_bytes(L, 1, &size);
-    luaL_Buffer out;
-    char *text = luaL_buffinitsize(L, &out, (size + 2) / 3 * 4 + 1);
-    luaL_pushresultsize(&out, (size_t)EVP_EncodeBlock((unsigned char *)text, bytes, (int)size));
-    return 1;
-}
-
-/* Line breaks and missing padding are allowed, which OpenSSL's block decoder does not do. */
-static int base64decode(lua_State *L)
-{
-    static const char alphabet[] =
-        "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
-    size_t size, count = 0;
-    const char *text = (const char *)check_bytes(L, 1, &size), *at = text;
-    size_t room = size + 4;
-    luaL_Buffer out;
-    unsigned char *bytes = (unsigned char *)luaL_buffinitsize(L, &out, room * 2);
-    unsigned char *digits = bytes + room;
-
-    for (size_t run = 1; run > 0;) {
-        at += strspn(at, " \t\r\n");
-        run = strspn(at, alphabet);
-        memcpy(digits + count, at, run);
-        count += run;
-        at += run;
-    }
-    at += strspn(at, "= \t\r\n");
-    if (at != text + size)
-        return luaL_error(L, "Invalid base64 text at byte %I", (lua_Integer)(at - text) + 1);
-    memset(digits + count, '=', 3);
-    if (count % 4 == 1 || EVP_DecodeBlock(bytes, digits, (int)((count + 3) / 4 * 4)) < 0)
-        return luaL_error(L, "Invalid base64 text: it is cut short");
-    luaL_pushresultsize(&out, count * 3 / 4);
-    return 1;
+    SHA_CTX context;
+    SHA1_Init(&context);
+    SHA1_Update(&context, first, first_size);
+    SHA1_Update(&context, second, second_size);
+    SHA1_Final((unsigned char *)digest, &context);
 }
 
 static int sha1(lua_State *L)
 {
     size_t size;
     const char *bytes = luaL_checklstring(L, 1, &size);
-    unsigned char digest[SHA_DIGEST_LENGTH];
-    SHA_CTX context;
-    SHA1_Init(&context);
-    SHA1_Update(&context, bytes, size);
-    SHA1_Final(digest, &context);
-    lua_pushlstring(L, (const char *)digest, sizeof digest);
+    char digest[SHA_DIGEST_LENGTH];
+    sha1_of(digest, bytes, size, "", 0);
+    lua_pushlstring(L, digest, sizeof digest);
     return 1;
 }
 
 static int hmac_sha1(lua_State *L)
 {
-    size_t key_size, size;
-    const unsigned char *key = check_bytes(L, 1, &key_size), *bytes = check_bytes(L, 2, &size);
-    unsigned char digest[SHA_DIGEST_LENGTH];
-    if (!HMAC(EVP_sha1(), key, (int)key_size, bytes, size, digest, NULL))
-        return luaL_error(L, "OpenSSL refused HMAC-SHA1");
-    lua_pushlstring(L, (const char *)digest, sizeof digest);
+    char digest[SHA_DIGEST_LENGTH];
+    crypt_hmac(L, 1, 2, sha1_of, digest, sizeof digest);
+    lua_pushlstring(L, digest, sizeof digest);
     return 1;
 }
 
 int luaopen_skynet_crypt(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"xor_str", xor_str},           {"hexencode", hexencode},
-        {"hexdecode", hexdecode},       {"base64encode", base64encode},
-        {"base64decode", base64decode}, {"sha1", sha1},
-        {"hmac_sha1", hmac_sha1},       {NULL, NULL},
+        {"xor_str", xor_str},
+        {"sha1", sha1},
+        {"hmac_sha1", hmac_sha1},
+        {NULL, NULL},
     };
     luaL_newlib(L, functions);
+    crypt_add_text_functions(L);
     crypt_add_login_functions(L);
     return 1;
 }

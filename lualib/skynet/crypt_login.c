@@ -9,7 +9,6 @@
 #include <lauxlib.h>
 #include <openssl/des.h>
 #include <openssl/md5.h>
-#include <sodium.h>
 #include <string.h>
 
 #define BLOCK sizeof(uint64_t)
@@ -62,7 +61,7 @@ static int randomkey(lua_State *L)
 {
     uint64_t key = 0;
     while (key == 0)
-        randombytes_buf(&key, sizeof key);
+        crypt_random(&key, sizeof key);
     return return_number(L, key);
 }
 
@@ -139,13 +138,14 @@ static int hmac_hash(lua_State *L)
 static int hmac64_md5(lua_State *L)
 {
     const char *first = check_block(L, 1), *second = check_block(L, 2);
-    MD5_CTX context;
-    MD5_Init(&context);
+    /* The pair three times, with MD5's own padding: a set bit, and the length in bits. */
+    uint64_t block[MD5_CBLOCK / BLOCK] = {[6] = htole64(0x80), [7] = htole64(6 * BLOCK * 8)};
     for (int i = 0; i < 6; i++)
-        MD5_Update(&context, i % 2 ? second : first, BLOCK);
-    uint64_t halves[2];
-    MD5_Final((unsigned char *)halves, &context);
-    return return_number(L, le64toh(halves[0] ^ halves[1]));
+        memcpy(&block[i], i % 2 ? second : first, BLOCK);
+    MD5_CTX state;
+    MD5_Init(&state);
+    MD5_Transform(&state, (const unsigned char *)block);
+    return return_number(L, join_halves(state.B ^ state.D, state.A ^ state.C));
 }
 
 /* ---- DES, block by block. The arguments are key, text and padding. */

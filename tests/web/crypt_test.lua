@@ -18,13 +18,20 @@ test.case("encodings round-trip, and refuse what they cannot decode", function()
         test.raises("Invalid base64", crypt.base64decode, text)
     end
     test.raises("Invalid hex", crypt.hexdecode, "abc")
-    test.raises("Invalid hex", crypt.hexdecode, "0g")
+    for byte = 0, 255 do
+        local character = string.char(byte)
+        test.eq(hex(character:rep(17)), ("%02x"):format(byte):rep(17))
+        test.eq(pcall(crypt.hexdecode, "0" .. character .. ("0"):rep(32)), character:find "%x" ~= nil)
+        test.eq(pcall(crypt.base64decode, "AA" .. character .. "AAAAA"),
+            character:find "[%w+/ \t\r\n]" ~= nil)
+    end
+    test.eq(crypt.base64decode "c\n2t5 c2t5c2t5cw =\n=", "skyskyskys")
 end)
 
 test.case("xor_str repeats a key of any size", function()
-    local text = test.bytes(43)
-    for size = 1, 10 do
-        local key = ("k3y-b1ts!?"):sub(1, size)
+    local text = test.bytes(1300)
+    for _, size in ipairs { 1, 2, 3, 4, 7, 16, 100, 511, 512, 1300, 2000 } do
+        local key = test.bytes(size + 9):sub(10)
         local expected = text:gsub("()(.)", function(at, byte)
             return string.char(byte:byte() ~ key:byte((at - 1) % size + 1))
         end)
@@ -37,6 +44,10 @@ test.case("digests match known answers", function()
     test.eq(hex(crypt.sha1 ""), "da39a3ee5e6b4b0d3255bfef95601890afd80709")
     test.eq(hex(crypt.hmac_sha1("key", "message")), "2088df74d5f2146b48146caf4965377e9d0be3a4")
     test.eq(hex(crypt.hmac_sha1("", "")), "fbdb1d1b18aa6c08324b7d64b71fb76370690e1d")
+    -- From RFC 2202: a key that is longer than a block.
+    local key, text = ("\xaa"):rep(80), "Test Using Larger Than Block-Size Key - Hash Key First"
+    test.eq(hex(crypt.hmac_sha1(key, text)), "aa4ae5e15272d00e95705637ce8a3b55ed402112")
+    test.eq(md5.hmacmd5(text, key), "6b1ab7fe4bd7bf8f0b62e6ce61b9d0cd")
     test.eq(md5.sumhexa(("a"):rep(56)), "3b0c8ac703f828b04c6c197006d17218")
     test.eq(hex(md5.sum ""), "d41d8cd98f00b204e9800998ecf8427e")
     test.eq(md5.hmacmd5("message", "key"), "4e4748e62b463521f6775fbf921234b5")

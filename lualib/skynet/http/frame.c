@@ -3,7 +3,6 @@
 #include "node/base/base.h"
 
 #include <lauxlib.h>
-#include <sodium.h>
 #include <string.h>
 
 enum {
@@ -102,18 +101,6 @@ static char *write_big_endian(char *at, uint64_t number, size_t width)
     return at;
 }
 
-static uint32_t random_mask(void)
-{
-    /* Drawn in batches, since a draw costs more than the rest of a small frame. */
-    static _Thread_local uint32_t masks[64];
-    static _Thread_local size_t left;
-    if (left == 0) {
-        randombytes_buf(masks, sizeof masks);
-        left = COUNT_OF(masks);
-    }
-    return masks[--left];
-}
-
 /* encode(opcode, payload, mask): one final frame, masked with a number, or at random for `true`. */
 static int encode(lua_State *L)
 {
@@ -122,8 +109,10 @@ static int encode(lua_State *L)
     const char *payload = luaL_optlstring(L, 2, "", &size);
     bool masked = lua_toboolean(L, 3);
     uint32_t mask = 0;
-    if (masked)
-        mask = lua_isboolean(L, 3) ? random_mask() : (uint32_t)luaL_checkinteger(L, 3);
+    if (masked && lua_isboolean(L, 3))
+        crypt_random(&mask, sizeof mask);
+    else if (masked)
+        mask = (uint32_t)luaL_checkinteger(L, 3);
     luaL_argcheck(L, !(opcode & CONTROL) || size <= MAX_CONTROL_PAYLOAD, 2, "over 125 bytes");
 
     unsigned code = size > UINT16_MAX ? SIZE_IN_8_BYTES : (unsigned)MIN_OF(size, SIZE_IN_2_BYTES);
