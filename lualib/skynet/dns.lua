@@ -1,4 +1,5 @@
 --- A DNS client for A and AAAA records (RFC 1035), which blocks only the coroutine that asks.
+local crypt = require "skynet.crypt"
 local skynet = require "skynet"
 local socket = require "skynet.socket"
 
@@ -122,23 +123,42 @@ local function read_reply(query, packet)
         return
     end
     local id, flags, _, count = string.unpack(">I2I2I2I2", packet)
-    local ok, addresses, life_s =
-        pcall(decode_answers, packet, HEADER_SIZE + #question + 1, count, query.record_type)
-    if id ~= query.id or flags & IS_RESPONSE == 0 or not ok then
+    if id ~= query.id or flags & IS_RESPONSE == 0 then
         return
     end
+    local ok, addresses, life_s =
+        pcall(decode_answers, packet, HEADER_SIZE + #question + 1, count, query.record_type)
     local code = flags & 0xf
-    if addresses[1] then
+    if flags & IS_TRUNCATED ~= 0 then
+        query.is_truncated, query.addresses = true, ok and addresses[1] and addresses or nil
+    elseif not ok then
+        return
+    elseif addresses[1] then
         query.addresses, query.is_settled = addresses, true
         remember(question, addresses, life_s)
-    elseif flags & IS_TRUNCATED ~= 0 then
-        query.failure = "the answer is too large for UDP"
     elseif code == 0 or code == NO_SUCH_NAME then
         query.failure, query.is_settled = code == 0 and "no such record" or "no such name", true
     else
         query.failure = "the server failed with code " .. code
     end
     skynet.wakeup(query)
+end
+
+--- If this fails, what fitted in the datagram is the answer.
+---@async
+local function ask_over_tcp(query, server, packet, patience_cs)
+    local due_cs = skynet.now() + patience_cs
+    local id, reason = socket.open(server.host, server.port, patience_cs)
+    query.failure = "the answer is too large for UDP, and " .. (reason or "none came over TCP")
+    if id then
+        local timer = skynet.timeout(due_cs - skynet.now(), function() socket.shutdown(id) end)
+        socket.write(id, string.pack(">s2", packet))
+        local size = socket.read(id, 2)
+        read_reply(query, size and socket.read(id, socket.header(size)) or "")
+        skynet.cancel(timer)
+        socket.close(id)
+    end
+    query.is_truncated, query.is_settled = false, query.is_settled or query.addresses ~= nil
 end
 
 --- Each query has sockets of its own, so that its port is as hard to guess as its id.
@@ -156,6 +176,9 @@ local function ask_servers(query, sockets)
         query.failure = ("%s port %s did not answer"):format(server.host, server.port)
         if socket.write(sockets[turn], packet) then
             skynet.sleep(patience_cs, query)
+        end
+        if query.is_truncated and not query.is_settled then
+            ask_over_tcp(query, server, packet, patience_cs)
         end
         if query.is_settled then
             return
@@ -186,7 +209,7 @@ local function look_up(name, question, record_type)
     end
     local query, waiter = queries[question], {}
     if not query then
-        local id = math.random(0, 0xffff)
+        local id = string.unpack("I2", crypt.randomkey())
         query = { id = id, question = question, record_type = record_type, waiters = {} }
         queries[question] = query
         skynet.fork(run, query)

@@ -39,67 +39,83 @@ static void report_failure(struct dial *dial)
     free(dial);
 }
 
-/* A dial to a free local port can be given that very port, and then reaches itself. */
-static bool is_own_peer(int fd)
+/* Returns an errno, or 0 for a connection. A dial to a free local port can be given that very
+ * port, and then reaches itself. */
+static int check_connection(int fd)
 {
     union ip_address own = {0}, peer = {0};
-    return !getsockname(fd, &own.any, &(socklen_t){sizeof own}) &&
-           !getpeername(fd, &peer.any, &(socklen_t){sizeof peer}) &&
-           !memcmp(&own.any, &peer.any, ip_size(&own));
+    if (getpeername(fd, &peer.any, &(socklen_t){sizeof peer}))
+        return errno;
+    getsockname(fd, &own.any, &(socklen_t){sizeof own});
+    if (memcmp(&own.any, &peer.any, ip_size(&own)) != 0)
+        return 0;
+    /* Closing with a reset leaves the port free for the server that is awaited. */
+    struct linger reset = {.l_onoff = 1};
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
+    return ECONNREFUSED;
 }
 
 static void try_next(struct dial *dial);
 
-static void on_attempt_ended(uv_poll_t *poll, int status, int events)
+static void end_attempt(struct dial *dial, int code)
 {
-    struct dial *dial = poll->data;
-    stop_polling(dial);
-    getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &dial->code, &(socklen_t){sizeof dial->code});
-    if (!dial->code && is_own_peer(dial->fd)) {
-        /* Closing with a reset leaves the port free for the server that is awaited. */
-        struct linger reset = {.l_onoff = 1};
-        setsockopt(dial->fd, SOL_SOCKET, SO_LINGER, &reset, sizeof reset);
-        dial->code = ECONNREFUSED;
-    }
-    if (dial->code) {
-        close(dial->fd);
-        try_next(dial);
+    dial->code = code;
+    if (code == 0) {
+        dial->done(dial->context, dial->fd, 0, NULL);
+        free(dial);
         return;
     }
-    dial->done(dial->context, dial->fd, 0, NULL);
-    free(dial);
+    if (dial->fd >= 0)
+        close(dial->fd);
+    try_next(dial);
 }
 
-/* Returns an errno, or 0 when an attempt is in progress. */
+static void on_writable(uv_poll_t *poll, int status, int events)
+{
+    struct dial *dial = poll->data;
+    int code = 0;
+    stop_polling(dial);
+    getsockopt(dial->fd, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){sizeof code});
+    /* One that is reset as soon as it is made has no peer any more, and its reader will say so. */
+    if (code == 0 && check_connection(dial->fd) == ECONNREFUSED)
+        code = ECONNREFUSED;
+    end_attempt(dial, code);
+}
+
+/* Returns an errno, which is EINPROGRESS when the answer will come to on_writable(). */
 static int attempt(struct dial *dial, const union ip_address *address)
 {
     dial->fd = socket(address->any.sa_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
-    if (dial->fd < 0)
+    if (dial->fd < 0 ||
+        (connect(dial->fd, &address->any, ip_size(address)) && errno != EINPROGRESS))
         return errno;
+    /* A connection within this machine has been made by now. */
+    int code = check_connection(dial->fd);
+    if (code != ENOTCONN)
+        return code;
     uv_poll_t *poll = must_alloc(sizeof *poll);
-    bool refused = connect(dial->fd, &address->any, ip_size(address)) && errno != EINPROGRESS;
-    int code = refused ? errno : -uv_poll_init(loop_uv(), poll, dial->fd);
+    code = -uv_poll_init(loop_uv(), poll, dial->fd);
     if (code) {
         free(poll);
-        close(dial->fd);
         return code;
     }
     poll->data = dial;
     dial->poll = poll;
-    uv_poll_start(poll, UV_WRITABLE, on_attempt_ended);
-    return 0;
+    uv_poll_start(poll, UV_WRITABLE, on_writable);
+    return EINPROGRESS;
 }
 
 static void try_next(struct dial *dial)
 {
-    while (dial->tried < dial->found.count) {
-        union ip_address *address = &dial->found.addresses[dial->tried++];
-        ip_set_port(address, dial->endpoint.port);
-        dial->code = attempt(dial, address);
-        if (!dial->code)
-            return;
+    if (dial->tried == dial->found.count) {
+        report_failure(dial);
+        return;
     }
-    report_failure(dial);
+    union ip_address *address = &dial->found.addresses[dial->tried++];
+    ip_set_port(address, dial->endpoint.port);
+    int code = attempt(dial, address);
+    if (code != EINPROGRESS)
+        end_attempt(dial, code);
 }
 
 static void on_found(struct lookup *lookup, const struct lookup_result *result)

@@ -14,4 +14,7 @@ typedef void frame_callback(void *context, const char *payload, size_t size);
 void frames_split(struct buffer *partial, const char *bytes, size_t size, frame_callback *found,
                   void *context);
 
+/* How many more bytes the frame in `partial` is known to need. */
+size_t frames_missing(const struct buffer *partial);
+
 #endif

@@ -13,6 +13,11 @@
 #include <unistd.h>
 
 #define UNTAKEN_MAX (256U << 10)
+#define READ_MAX (UNTAKEN_MAX / 2)
+/* An owner that reads for itself holds the socket's lock for this much at most. */
+#define FETCH_MAX (1U << 20)
+/* It makes room for this many times what has come, since a peer may have named the size. */
+#define FETCH_TRUST 16
 /* Nothing holds a UDP peer back, so bursts get more room. */
 #define DATAGRAM_WINDOW (8U << 20)
 
@@ -87,17 +92,18 @@ static ssize_t read_some(const struct socket *socket, char *bytes, size_t capaci
     return -1;
 }
 
-void socket_receive(struct socket *socket)
+/* Returns 0 when there is nothing, for now or for good. */
+static size_t read_into(struct socket *socket, char *bytes, size_t capacity)
 {
-    static char scratch[UNTAKEN_MAX / 2];
-    ssize_t size = read_some(socket, scratch, is_kept(socket) ? sizeof scratch : STREAM_WINDOW / 4);
+    ssize_t size = read_some(socket, bytes, capacity);
+    socket->has_more = size == (ssize_t)capacity;
     if (size > 0) {
         socket->received += (size_t)size;
         socket->received_ns = clock_program_ns();
         socket->wrote_last = false;
-        if (!socket->closing)
-            pass_on(socket, scratch, (size_t)size);
-    } else if (size == 0) {
+        return (size_t)size;
+    }
+    if (size == 0) {
         socket->input_ended = true;
         socket_report_close(socket);
         if (socket->output_ended)
@@ -105,6 +111,25 @@ void socket_receive(struct socket *socket)
     } else if (errno != EAGAIN && errno != EINTR) {
         socket_break(socket, strerror(errno));
     }
+    return 0;
+}
+
+static size_t read_capacity(const struct socket *socket)
+{
+    if (is_kept(socket) || socket->closing)
+        return READ_MAX;
+    /* Each two bytes may become a message, but not those that finish a frame. */
+    if (socket->forward_target)
+        return STREAM_WINDOW / 4 + frames_missing(&socket->input);
+    return MAX_OF(STREAM_WINDOW - socket->in_flight, STREAM_WINDOW / 4);
+}
+
+void socket_receive(struct socket *socket)
+{
+    static char scratch[READ_MAX];
+    size_t size = read_into(socket, scratch, read_capacity(socket));
+    if (size > 0 && !socket->closing)
+        pass_on(socket, scratch, size);
 }
 
 void socket_replay_input(struct socket *socket)
@@ -132,7 +157,17 @@ static void move_bytes(struct buffer *to, struct buffer *from)
     buffer_free(from);
 }
 
-void socket_take(int id, uint32_t handle, struct buffer *input)
+/* Reading straight into the owner's buffer spares two copies and a turn of the loop. */
+static void fetch(struct socket *socket, struct buffer *input, size_t wanted)
+{
+    size_t missing = wanted - input->size;
+    if (input->capacity - input->size < MIN_OF(missing, FETCH_MAX) + READ_MAX)
+        buffer_grow(input, MIN_OF(missing, FETCH_TRUST * input->size) + READ_MAX);
+    size_t room = MIN_OF(MIN_OF(missing, FETCH_MAX), input->capacity - input->size);
+    input->size += read_into(socket, input->bytes + input->size, room);
+}
+
+void socket_take(int id, uint32_t handle, struct buffer *input, size_t wanted)
 {
     struct socket *socket = socket_lock(id);
     if (!socket)
@@ -142,6 +177,9 @@ void socket_take(int id, uint32_t handle, struct buffer *input)
             socket_touch(socket);
         move_bytes(input, &socket->input);
         socket->input_announced = false;
+        if (input->size < wanted && socket->has_more && !socket->closing &&
+            socket_wants_input(socket))
+            fetch(socket, input, wanted);
     }
     socket_unlock(socket);
 }

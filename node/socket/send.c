@@ -160,13 +160,3 @@ void socket_set_send_limit(int id, size_t bytes)
     socket->send_limit = bytes;
     socket_unlock(socket);
 }
-
-bool socket_unsent(int id, size_t *bytes)
-{
-    struct socket *socket = socket_lock(id);
-    if (!socket)
-        return false;
-    *bytes = socket->blocked ? socket->output.size : 0;
-    socket_unlock(socket);
-    return true;
-}

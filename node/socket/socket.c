@@ -153,6 +153,17 @@ bool socket_close(int id, uint32_t caller, enum socket_closing how)
     return will_hear;
 }
 
+bool socket_count(int id, uint64_t *received, uint64_t *unsent)
+{
+    struct socket *socket = socket_lock(id);
+    if (!socket)
+        return false;
+    *received = socket->received;
+    *unsent = socket->blocked ? socket->output.size : 0;
+    socket_unlock(socket);
+    return true;
+}
+
 static void add_report(struct socket *socket, void *reports)
 {
     socket_flush_gathered(socket);

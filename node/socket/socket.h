@@ -58,8 +58,9 @@ enum socket_start_result socket_start(int id, struct socket_owner owner, struct 
 void socket_pause(int id, bool paused);
 
 /* Appends the input so far to `input`, if `handle` is the owner. Reading stops while much is left
- * untaken, and the next DATA event comes only after this call. */
-void socket_take(int id, uint32_t handle, struct buffer *input);
+ * untaken, and the next DATA event comes only after this call. `wanted` is the size of `input` that
+ * the owner waits for, or 0. */
+void socket_take(int id, uint32_t handle, struct buffer *input, size_t wanted);
 
 /* Stops reading until the next socket_start(), whose owner gets `unread` first. */
 void socket_abandon(int id, uint32_t handle, const char *unread, size_t size);
@@ -80,8 +81,6 @@ bool socket_send(int id, const void *bytes, size_t size, enum socket_priority pr
 bool socket_send_to(int id, const union ip_address *peer, const void *bytes, size_t size);
 /* Replaces `socket_send_limit` for one socket. */
 void socket_set_send_limit(int id, size_t bytes);
-/* False means that there is no such socket. */
-bool socket_unsent(int id, size_t *bytes);
 
 /* A datagram's sender as programs hold it: a tag, the port and the address. */
 #define PACKED_ADDRESS_CAPACITY 19
@@ -118,6 +117,9 @@ struct socket_report {
     uint64_t received_ns, sent_ns; /* on clock_program_ns() */
     union ip_address address;      /* the peer's, or a listener's own */
 };
+
+/* False means that there is no such socket. Writes that are being gathered count as sent. */
+bool socket_count(int id, uint64_t *received, uint64_t *unsent);
 
 /* Appends a struct socket_report for each open socket. */
 void sockets_report(struct buffer *reports);

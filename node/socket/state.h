@@ -30,6 +30,7 @@ struct socket {
 
     /* Input. */
     bool input_announced;
+    bool has_more;       /* probably: the last read filled its room */
     struct buffer input; /* untaken bytes, or an unfinished frame */
     uint32_t forward_target, forward_source;
     /* What the receiver's mailbox holds of this socket's, in bytes; the part of that for which no

@@ -1,6 +1,7 @@
 local dns = require "skynet.dns"
 local loopback = require "loopback"
 local socket = require "skynet.socket"
+local socketdriver = require "skynet.socketdriver"
 local test = require "skynet.test"
 
 local A, CNAME, AAAA = 1, 5, 28
@@ -31,6 +32,7 @@ local function use_mock(answer)
     mock_server(port, answer)
     dns.DEFAULT_HOSTS = test.write("hosts", "\u{FEFF}10.0.0.9 Listed alias # x\r\n::9 listed\r\n")
     dns.server("127.0.0.1", port)
+    return port
 end
 
 test.case("answers are shared, and kept for their time to live", function()
@@ -82,6 +84,27 @@ test.case("stray and broken replies are ignored, and failures are named", functi
     test.raises("broken.test: the server failed with code 2", dns.resolve, "broken.test")
 end)
 
+test.case("a truncated answer is asked for again over TCP", function()
+    local records = {}
+    for i = 1, 100 do records[i] = record(A, 60, "\10\0\0" .. string.char(i)) end
+    local port = use_mock(function(label, query, send)
+        local reply = reply_to(query, 0x0200, { records[1] })
+        send(label == "partial" and reply or reply:sub(1, -3))
+    end)
+    test.eq({ dns.resolve "partial.test" }, { "10.0.0.1", { "10.0.0.1" } })
+    test.raises("too large for UDP, and cannot connect to 127.0.0.1", dns.resolve, "large.test")
+    loopback.serve(function(id)
+        local query = loopback.read_frame(id)
+        if not query:find "silent" then
+            socket.write(id, loopback.frame(reply_to(query, 0, records)))
+        end
+        socket.close(id)
+    end, port)
+    test.eq({ #select(2, dns.resolve "large.test"), #select(2, dns.resolve "partial.test") },
+        { 100, 100 })
+    test.raises("none came over TCP", dns.resolve, "silent.test")
+end)
+
 test.case("a query that is lost is sent again", function()
     local count = 0
     use_mock(function(_, query, send)
@@ -116,6 +139,9 @@ test.case("slow look-ups hold up neither other sockets nor other names", functio
         for i = 1, 40 do
             slow[i] = test.async(socket.open, ("slow%d.test"):format(i), port)
         end
+        -- The mock is in this service, so a driver that blocked it would wait for ever.
+        slow[#slow + 1] = test.async(socketdriver.resolve, "slow-resolve.test")
+        slow[#slow + 1] = test.async(socketdriver.udp_dial, "slow-dial.test", port)
         test.eventually(function() return #held >= #slow end)
 
         local client = test.ok(socket.open("quick.test", port))

@@ -134,6 +134,33 @@ test.case("close delivers all that was written, though input is unread", functio
     test.ok(socket.readall(b) == payload .. "end")
 end)
 
+test.case("a farewell follows all else, unless the socket is shut down", function()
+    local a, b = loopback.pair(true)
+    socket.farewell(a, function() return "bye" end)
+    socket.lwrite(a, ("x"):rep(8 << 20))
+    socket.close(a)
+    test.eq(socket.readall(socket.start(b)):sub(8 << 20), "xbye")
+    test.eq(socket.received(b), (8 << 20) + 3)
+
+    for how, compose in pairs { shutdown = function() return "bye" end, close = error } do
+        a, b = loopback.pair()
+        socket.farewell(a, compose)
+        socket[how](a)
+        socket.close(a)
+        test.eq({ socket.read(b) }, { false, "" })
+    end
+    test.logged "farewell: failed"
+end)
+
+test.case("a long read that the peer cuts short gives what came", function()
+    local a, b = loopback.pair()
+    local payload, reader = test.bytes(100003):rep(50), test.async(socket.read, b, 1 << 50)
+    socket.write(a, payload)
+    socket.close(a)
+    local whole, rest = reader:join()
+    test.ok(whole == false and rest == payload)
+end)
+
 test.case("write overtakes lwrite, and neither splits a piece", function()
     local a, b = loopback.pair(true)
     local size, count = 300000, 40

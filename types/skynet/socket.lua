@@ -96,6 +96,11 @@ socket.lwrite = socket.write
 ---@return integer? bytes
 function socket.unsent(id) end
 
+--- All that has come from the peer so far, read or not.
+---@param id integer
+---@return integer? bytes
+function socket.received(id) end
+
 ---@param id integer
 ---@param bytes integer
 function socket.sendlimit(id, bytes) end
@@ -162,6 +167,11 @@ function socket.warning(id, callback) end
 ---@param id integer
 ---@param callback? fun(id: integer)
 function socket.onclose(id, callback) end
+
+--- `close` will first write what `compose` returns.
+---@param id integer
+---@param compose? fun(): string?
+function socket.farewell(id, compose) end
 
 ---@param id integer
 ---@return boolean

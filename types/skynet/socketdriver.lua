@@ -1,7 +1,7 @@
 ---@meta skynet.socketdriver
---- Sockets whose events come as messages of the "socket" protocol. Nothing here yields.
+--- Sockets whose events come as messages of the "socket" protocol. Only name look-ups yield.
 ---@class socketdriver
----@field listen fun(host: string, port?: integer, backlog?: integer): integer
+---@field listen async fun(host: string, port?: integer, backlog?: integer): integer
 ---@field connect fun(host: string, port?: integer): integer
 ---@field bind fun(fd: integer): integer
 ---@field start fun(id: integer)
@@ -14,13 +14,13 @@
 ---@field lsend fun(id: integer, data: socket.Data, size?: integer): boolean
 ---@field unsent fun(id: integer): integer?
 ---@field sendlimit fun(id: integer, bytes: integer)
----@field udp fun(host?: string, port?: integer): integer
----@field udp_listen fun(host: string, port?: integer): integer
----@field udp_dial fun(host: string, port?: integer): integer
----@field udp_connect fun(id: integer, host: string, port?: integer)
+---@field udp async fun(host?: string, port?: integer): integer
+---@field udp_listen async fun(host: string, port?: integer): integer
+---@field udp_dial async fun(host: string, port?: integer): integer
+---@field udp_connect async fun(id: integer, host: string, port?: integer)
 ---@field udp_send fun(id: integer, to: string, data: socket.Data, size?: integer): boolean
 ---@field udp_address fun(from: string): string, integer
----@field resolve fun(host: string): string[]
+---@field resolve async fun(host: string): string[]
 ---@field info fun(): socket.Report[]
 ---@field header fun(bytes: string): integer
 ---@field unpack fun(message: lightuserdata, size: integer): integer, integer, integer, any, string?

@@ -43,19 +43,6 @@ int push_socket_id(lua_State *L, int id, const struct error *err)
     return 1;
 }
 
-int push_addresses(lua_State *L, const char *host, const struct lookup_result *found)
-{
-    if (found->failure)
-        return luaL_error(L, "cannot look up %s: %s", host, found->failure);
-    lua_createtable(L, (int)found->count, 0);
-    for (size_t i = 0; i < found->count; i++) {
-        char text[IP_TEXT_CAPACITY];
-        lua_pushstring(L, ip_host_text(&found->addresses[i], text));
-        lua_rawseti(L, -2, (lua_Integer)i + 1);
-    }
-    return 1;
-}
-
 struct payload {
     const void *bytes;
     size_t size;
@@ -139,11 +126,19 @@ int lua_socket_sendto(lua_State *L)
 
 int lua_socket_unsent(lua_State *L)
 {
-    size_t bytes;
-    if (socket_unsent(check_socket_id(L, 1), &bytes))
-        lua_pushinteger(L, (lua_Integer)bytes);
-    else
-        lua_pushnil(L);
+    uint64_t received, unsent;
+    lua_pushnil(L);
+    if (socket_count(check_socket_id(L, 1), &received, &unsent))
+        lua_pushinteger(L, (lua_Integer)unsent);
+    return 1;
+}
+
+int lua_socket_received(lua_State *L)
+{
+    uint64_t received, unsent;
+    lua_pushnil(L);
+    if (socket_count(check_socket_id(L, 1), &received, &unsent))
+        lua_pushinteger(L, (lua_Integer)received);
     return 1;
 }
 

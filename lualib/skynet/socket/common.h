@@ -2,7 +2,6 @@
 #ifndef LUALIB_SKYNET_SOCKET_COMMON_H
 #define LUALIB_SKYNET_SOCKET_COMMON_H
 #include "node/lua/host.h"
-#include "node/socket/lookup.h"
 #include "node/socket/socket.h"
 
 static inline uint32_t own_handle(lua_State *L)
@@ -18,16 +17,24 @@ int check_backlog(lua_State *L, int index);
 
 /* Pushes the id, or raises `err` when that is -1. */
 int push_socket_id(lua_State *L, int id, const struct error *err);
-/* Pushes a list of the addresses as text, or raises the failure. */
-int push_addresses(lua_State *L, const char *host, const struct lookup_result *found);
 
 int lua_socket_write(lua_State *L);
 int lua_socket_lwrite(lua_State *L);
 int lua_socket_sendto(lua_State *L);
 int lua_socket_unsent(lua_State *L);
+int lua_socket_received(lua_State *L);
 int lua_socket_sendlimit(lua_State *L);
 int lua_socket_udp_address(lua_State *L);
 int lua_socket_header(lua_State *L);
 int lua_socket_netstat(lua_State *L);
+
+/* ---- resolve.c */
+
+int lua_socket_resolve(lua_State *L);
+/* Reads the endpoint at `index`. False means that its host is a name that can be waited for, and
+ * that the caller does `return retry_with_address(...)`. */
+bool check_ready_endpoint(lua_State *L, int index, struct endpoint *endpoint);
+/* Looks the name up, puts an address in its place, and calls `again`. */
+int retry_with_address(lua_State *L, int index, lua_CFunction again);
 
 #endif

@@ -14,7 +14,8 @@ static int driver_listen(lua_State *L)
     struct endpoint endpoint;
     union ip_address bound;
     struct error err;
-    check_endpoint(L, 1, &endpoint);
+    if (!check_ready_endpoint(L, 1, &endpoint))
+        return retry_with_address(L, 1, driver_listen);
     int id = socket_listen(owner_of(L), &endpoint, check_backlog(L, 3), &bound, &err);
     return push_socket_id(L, id, &err);
 }
@@ -78,7 +79,8 @@ static int driver_udp_listen(lua_State *L)
 {
     struct endpoint own;
     struct error err;
-    check_endpoint(L, 1, &own);
+    if (!check_ready_endpoint(L, 1, &own))
+        return retry_with_address(L, 1, driver_udp_listen);
     return push_socket_id(L, socket_udp(owner_of(L), &own, NULL, &err), &err);
 }
 
@@ -94,7 +96,8 @@ static int driver_udp_dial(lua_State *L)
 {
     struct endpoint peer;
     struct error err;
-    check_endpoint(L, 1, &peer);
+    if (!check_ready_endpoint(L, 1, &peer))
+        return retry_with_address(L, 1, driver_udp_dial);
     return push_socket_id(L, socket_udp(owner_of(L), NULL, &peer, &err), &err);
 }
 
@@ -102,16 +105,9 @@ static int driver_udp_connect(lua_State *L)
 {
     struct endpoint peer;
     struct error err;
-    check_endpoint(L, 2, &peer);
+    if (!check_ready_endpoint(L, 2, &peer))
+        return retry_with_address(L, 2, driver_udp_connect);
     return socket_udp_aim(check_socket_id(L, 1), &peer, &err) ? luaL_error(L, "%s", err.text) : 0;
-}
-
-static int driver_resolve(lua_State *L)
-{
-    struct lookup_result found;
-    const char *host = luaL_checkstring(L, 1);
-    lookup_blocking(host, &found);
-    return push_addresses(L, host, &found);
 }
 
 static int driver_unpack(lua_State *L)
@@ -236,7 +232,7 @@ int luaopen_skynet_socketdriver(lua_State *L)
         {"udp_connect", driver_udp_connect},
         {"udp_send", lua_socket_sendto},
         {"udp_address", lua_socket_udp_address},
-        {"resolve", driver_resolve},
+        {"resolve", lua_socket_resolve},
         {"info", lua_socket_netstat},
         {"header", lua_socket_header},
         {"unpack", driver_unpack},

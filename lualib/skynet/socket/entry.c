@@ -36,7 +36,7 @@ struct entry *entry_add(lua_State *L, int id)
 {
     struct entries *entries = entries_of(host_of(L));
     struct entry *entry = must_alloc(sizeof *entry);
-    *entry = (struct entry){.id = id, .callbacks = {LUA_REFNIL, LUA_REFNIL, LUA_REFNIL}};
+    *entry = (struct entry){.id = id, .callbacks = {[0 ... CALLBACKS - 1] = LUA_REFNIL}};
     entries->handle = own_handle(L);
     map_put(&entries->by_id, (unsigned)id, entry);
     return entry;
@@ -85,7 +85,9 @@ void entry_set_callback(lua_State *L, struct entry *entry, enum callback which, 
 void entry_take(struct host *host, struct entry *entry)
 {
     size_t before = unread_size(&entry->unread);
-    socket_take(entry->id, service_handle(host_service(host)), unread_tail(&entry->unread));
+    struct buffer *tail = unread_tail(&entry->unread);
+    size_t wanted = entry->waiter ? entry->unread.start + entry->wanted : 0;
+    socket_take(entry->id, service_handle(host_service(host)), tail, wanted);
     entry->has_untaken = false;
     entry->has_news |= unread_size(&entry->unread) > before;
 }

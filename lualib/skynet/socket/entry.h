@@ -11,6 +11,7 @@ enum callback {
     ON_ARRIVAL, /* of a client or a datagram */
     ON_CLOSE,
     ON_WARNING,
+    ON_FAREWELL,
     CALLBACKS
 };
 
@@ -24,6 +25,7 @@ struct entry {
     /* The sessions of the fibers that wait to read or connect, and to close; or 0. */
     int32_t waiter, closer;
     int callbacks[CALLBACKS]; /* references into the registry */
+    size_t wanted;            /* by the last read that waited, if it had a size */
     size_t limit;             /* 0 for none */
     char *failure;            /* why it could not connect */
     struct unread unread;
@@ -58,14 +60,5 @@ int lua_socket_read(lua_State *L);
 int lua_socket_readline(lua_State *L);
 int lua_socket_readall(lua_State *L);
 int lua_socket_block(lua_State *L);
-
-/* ---- resolve.c */
-
-int lua_socket_resolve(lua_State *L);
-/* Reads the endpoint at `index`. False means that its host is a name that can be waited for, and
- * that the caller does `return retry_with_address(...)`. */
-bool check_ready_endpoint(lua_State *L, int index, struct endpoint *endpoint);
-/* Looks the name up, puts an address in its place, and calls `again`. */
-int retry_with_address(lua_State *L, int index, lua_CFunction again);
 
 #endif

@@ -103,6 +103,7 @@ static int read_with(lua_State *L, struct entry *entry, attempt *try)
     lua_pushlightuserdata(L, (void *)try);
     entry->waiter = host_wait_begin(L, HOST_NO_TIMEOUT);
     entry->has_reader = true;
+    entry->wanted = try == try_exactly ? (size_t)lua_tointeger(L, 2) : 0;
     host_allow_wakeup(L);
     if (entry->paused)
         socket_pause(entry->id, false);

@@ -1,7 +1,8 @@
 /* Look-ups that block a fiber, and not its worker. */
-#include "lualib/skynet/socket/entry.h"
+#include "lualib/skynet/socket/common.h"
 
 #include "node/sched/loop.h"
+#include "node/socket/lookup.h"
 
 struct request {
     struct loop_job job;
@@ -49,6 +50,19 @@ bool check_ready_endpoint(lua_State *L, int index, struct endpoint *endpoint)
     struct lookup_result found;
     check_endpoint(L, index, endpoint);
     return lookup_numeric(endpoint->host, &found) || !host_can_wait(L);
+}
+
+static int push_addresses(lua_State *L, const char *host, const struct lookup_result *found)
+{
+    if (found->failure)
+        return luaL_error(L, "cannot look up %s: %s", host, found->failure);
+    lua_createtable(L, (int)found->count, 0);
+    for (size_t i = 0; i < found->count; i++) {
+        char text[IP_TEXT_CAPACITY];
+        lua_pushstring(L, ip_host_text(&found->addresses[i], text));
+        lua_rawseti(L, -2, (lua_Integer)i + 1);
+    }
+    return 1;
 }
 
 static int list_addresses(lua_State *L, enum wait_outcome outcome, const struct message *reply)

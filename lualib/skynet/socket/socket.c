@@ -1,6 +1,8 @@
 /* skynet.socket: sockets that a coroutine reads as if they blocked. */
 #include "lualib/skynet/socket/entry.h"
 
+#include "node/log/log.h"
+
 #include <unistd.h>
 
 static void check_callback(lua_State *L, int index)
@@ -196,12 +198,30 @@ static int finish_close(lua_State *L, enum wait_outcome outcome, const struct me
     return 0;
 }
 
+static void say_farewell(lua_State *L, struct entry *entry)
+{
+    if (entry->callbacks[ON_FAREWELL] == LUA_REFNIL)
+        return;
+    int id = entry->id;
+    size_t size;
+    lua_rawgeti(L, LUA_REGISTRYINDEX, entry->callbacks[ON_FAREWELL]);
+    int status = lua_pcall(L, 0, 1, 0);
+    const char *text = lua_tolstring(L, -1, &size);
+    if (status != LUA_OK)
+        log_error(host_service(host_of(L)), "socket %d's farewell: %s", id, text ? text : "failed");
+    else if (text)
+        socket_send(id, text, size, SOCKET_BULK);
+}
+
 static int socket_close_own(lua_State *L)
 {
     struct entry *entry = entry_find(L, 1);
     if (!entry || entry->closing)
         return 0;
     entry->closing = true;
+    say_farewell(L, entry);
+    if (!(entry = entry_find(L, 1)))
+        return 0;
     bool will_hear = socket_close(entry->id, own_handle(L), SOCKET_FLUSH);
     if (!host_can_wait(L) || (entry->ended && !entry->has_reader && !will_hear))
         return finish_close(L, WAIT_WOKEN, NULL);
@@ -264,13 +284,23 @@ static int socket_warning(lua_State *L)
     return 0;
 }
 
-static int socket_onclose(lua_State *L)
+static int set_if_held(lua_State *L, enum callback which)
 {
     check_callback(L, 2);
     struct entry *entry = entry_find(L, 1);
     if (entry)
-        entry_set_callback(L, entry, ON_CLOSE, 2);
+        entry_set_callback(L, entry, which, 2);
     return 0;
+}
+
+static int socket_onclose(lua_State *L)
+{
+    return set_if_held(L, ON_CLOSE);
+}
+
+static int socket_farewell(lua_State *L)
+{
+    return set_if_held(L, ON_FAREWELL);
 }
 
 static int socket_invalid(lua_State *L)
@@ -304,6 +334,7 @@ int luaopen_skynet_socket(lua_State *L)
         {"write", lua_socket_write},
         {"lwrite", lua_socket_lwrite},
         {"unsent", lua_socket_unsent},
+        {"received", lua_socket_received},
         {"sendlimit", lua_socket_sendlimit},
         {"udp", socket_udp_open},
         {"udp_listen", socket_udp_listen},
@@ -319,6 +350,7 @@ int luaopen_skynet_socket(lua_State *L)
         {"limit", socket_limit},
         {"warning", socket_warning},
         {"onclose", socket_onclose},
+        {"farewell", socket_farewell},
         {"invalid", socket_invalid},
         {"disconnected", socket_disconnected},
         {"netstat", lua_socket_netstat},

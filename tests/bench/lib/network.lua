@@ -140,10 +140,25 @@ local function echoing_gate(port)
     skynet.call(gate, "lua", "open", { address = HOST, port = port, nodelay = true })
 end
 
+local function own_gate(port)
+    local gate = require("skynet.service").new("own_gate", function()
+        local gateserver, netpack = require "snax.gateserver", require "skynet.netpack"
+        local send = require("skynet.socketdriver").send
+        gateserver.start {
+            connect = gateserver.openclient,
+            message = function(fd, ...) send(fd, netpack.pack(netpack.tostring(...))) end,
+        }
+    end)
+    skynet.call(gate, "lua", "open", { address = HOST, port = port, nodelay = true })
+end
+
 local LARGE_FRAME = string.pack(">s2", ("x"):rep(60000))
-define("gate_requests", "requests/s", echoing_gate, clients(64, FRAME, #FRAME, 1))
-define("gate_pipelined", "requests/s", echoing_gate, clients(64, FRAME:rep(16), 16 * #FRAME, 16))
-define("gate_60k", "requests/s", echoing_gate, clients(8, LARGE_FRAME, #LARGE_FRAME, 1))
+for _, case in ipairs { { "gate", echoing_gate }, { "own_gate", own_gate } } do
+    local name, serve = table.unpack(case)
+    define(name .. "_requests", "requests/s", serve, clients(64, FRAME, #FRAME, 1))
+    define(name .. "_pipelined", "requests/s", serve, clients(64, FRAME:rep(16), 16 * #FRAME, 16))
+    define(name .. "_60k", "requests/s", serve, clients(8, LARGE_FRAME, #LARGE_FRAME, 1))
+end
 
 ---- UDP
 
