@@ -13,15 +13,31 @@ local httpd = {}
 ---@type table<http.Read, string>
 local pipelined = setmetatable({}, { __mode = "k" })
 
+--- Answers `Expect: 100-continue`, unless the body would be refused.
+---@async
+---@param input http.Input
+local function invite_body(input, expectation, framing, limit)
+    if tostring(expectation):lower() == "100-continue" then
+        message.check_size(framing == "chunked" and 0 or framing, limit)
+        input:fill(1, status_lines[100] .. "\r\n")
+    end
+end
+
 ---@async
 ---@param read http.Read
 ---@param limit number?
 local function read_request(read, limit)
     local input = Input.new(read, pipelined[read])
     pipelined[read] = nil
-    local method, target, header = message.read_request_head(input)
-    local framing = message.framing(header)
-    local body = framing and message.read_body(input, header, framing, limit or MAX_BODY) or ""
+    limit = limit or MAX_BODY
+    local method, target, header, version = message.read_request_head(input)
+    local framing, body = message.framing(header) or 0, ""
+    if framing ~= 0 then
+        if header.expect and version == 11 and input:buffered() == 0 then
+            invite_body(input, header.expect, framing, limit)
+        end
+        body = message.read_body(input, header, framing, limit)
+    end
     if input:buffered() > 0 then
         pipelined[read] = input:rest()
     end
@@ -62,20 +78,19 @@ end
 
 ---@async
 local function write_response(write, status, body, header)
-    local fields, names = message.format_fields(header, body ~= nil)
-    local head = status_lines[status] .. fields
+    local fields, is_coded, has_length = syntax.format_fields(header, body ~= nil)
     if type(body) == "function" then
-        local coding = names["transfer-encoding"] and "" or "transfer-encoding: chunked\r\n"
-        write(head .. coding .. "\r\n")
+        local coding = is_coded and "" or "transfer-encoding: chunked\r\n"
+        write(status_lines[status] .. fields .. coding .. "\r\n")
         return write_chunks(write, body)
     elseif body ~= nil and type(body) ~= "string" then
         error(("a reply's body is a string, a function or nil, not a %s"):format(type(body)), 0)
     end
     -- A success with no body is left open-ended, since programs go on to write one by hand.
-    if not body and tonumber(status) >= 300 and status ~= 304 and not names["content-length"] then
+    if not body and tonumber(status) >= 300 and status ~= 304 and not has_length then
         body = ""
     end
-    message.write(write, head, names, body)
+    message.write(write, status_lines[status], fields, body, is_coded)
 end
 
 --- Nothing is written when a header is refused.

@@ -26,7 +26,10 @@ local sockethelper = {
 ---@return http.Read
 function sockethelper.readfunc(id, ahead)
     ---@async
-    local function read(size)
+    local function read(size, prompt)
+        if prompt then
+            socket.write(id, prompt)
+        end
         local bytes, too_slow = patience.read(id, size)
         if not bytes then
             local cause = too_slow and "the peer was slower than http_timeout" or "closed"

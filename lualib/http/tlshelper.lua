@@ -3,6 +3,7 @@ local ltls = require "ltls.c"
 local Input = require "skynet.http.input"
 local patience = require "skynet.http.patience"
 local reply = require "skynet.http.reply"
+local socket = require "skynet.socket"
 local sockethelper = require "http.sockethelper"
 
 local tlshelper = { newctx = ltls.newctx, newtls = ltls.newtls }
@@ -26,7 +27,7 @@ local function shake_hands(id, session)
             write(answer)
         end
         if session:finished() then
-            return
+            return socket.farewell(id, function() return session:shutdown() end)
         end
         received = read()
     end
@@ -67,7 +68,10 @@ local function input_of(id, session)
     local read = sockethelper.readfunc(id)
     local plain, ended
     ---@async
-    local function decrypt()
+    local function decrypt(_, prompt)
+        if prompt then
+            socket.write(id, session:write(prompt))
+        end
         if not plain then -- records may have come along with the handshake
             plain, ended = session:read()
         end
@@ -110,7 +114,8 @@ function tlshelper.writefunc(id, session)
     return function(bytes) return write(session:write(bytes)) end
 end
 
---- Returns a function that frees the session. The socket stays open.
+--- Returns a function that frees the session. The socket stays open, and sends close_notify
+--- when it is closed.
 ---@param session ltls.Session
 ---@return fun()
 function tlshelper.closefunc(session)

@@ -9,7 +9,7 @@ local function messages(read_head)
             local first, header = read_head(input)
             local body = message.read_body(input, header, message.framing(header) or 0, 2000)
             -- Whatever is accepted can be written again.
-            record(first, #message.format_fields(header, false), body)
+            record(first, #syntax.format_fields(header), body)
         end
     end
 end
@@ -25,6 +25,7 @@ return function(data)
     check_splitting(replies, data)
     url.parse_query(select(2, url.parse(data)))
     syntax.split_authority(data)
-    local ok, line = pcall(syntax.field_line, data:match "^([^:]*):?(.*)")
+    local name, value = data:match "^([^:]*):?(.*)"
+    local ok, line = pcall(syntax.format_fields, { [name] = value })
     assert(not ok or line:find "^[^\r\n]+\r\n$", "a header was split")
 end

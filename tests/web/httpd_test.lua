@@ -4,6 +4,7 @@ local skynet = require "skynet"
 local socket = require "skynet.socket"
 local sockethelper = require "http.sockethelper"
 local test = require "skynet.test"
+local tls = require "http.tlshelper"
 local url = require "http.url"
 local web = require "web"
 
@@ -88,6 +89,47 @@ test.case("replies are framed once, and no value splits a header", function()
     end
 end)
 
+test.case("a header may be a shared table, and have values that are not strings", function()
+    local sharedata = require "skynet.sharedata"
+    sharedata.new("header", { Vary = { "a", "b" } })
+    test.contains(written(200, "", sharedata.query "header"), "\r\nVary: a\r\nVary: b\r\n")
+    local long = ("x"):rep(5000)
+    test.eq(written(204, nil, { [7] = { true, long, 1.5 }, Empty = {} }),
+        "HTTP/1.1 204 No Content\r\n7: true\r\n7: " .. long .. "\r\n7: 1.5\r\n\r\n")
+end)
+
+test.case("a client that expects 100 is asked for its body, unless that is too large", function()
+    local function respond(request) return 200, request.body end
+    local address = web.serve(respond, { limit = 3 })
+    local head = POST .. "Expect: 100-Continue\r\nContent-Length: %d\r\n\r\n"
+    local id = socket.open(address)
+    socket.write(id, head:format(3))
+    test.eq(socket.readline(id, "\r\n\r\n"), "HTTP/1.1 100 Continue")
+    socket.write(id, "abc")
+    test.match(socket.readline(id, "abc"), "^HTTP/1.1 200")
+    socket.write(id, head:format(4))
+    test.match(socket.readall(id), "^HTTP/1.1 413")
+end)
+
+test.case("TLS ends with close_notify, whether its session or its socket closes first", function()
+    local context = tls.newctx()
+    context:set_cert(web.certificate("a", "IP:127.0.0.1") .. ".pem", "a.key")
+    context:set_ca "a.pem"
+    for _, is_session_first in ipairs { true, false } do
+        local id = socket.open("127.0.0.1", web.listen(function(id)
+            local session = tls.newtls("server", context)
+            tls.init_responsefunc(socket.start(id), session)()
+            tls.writefunc(id, session) "all"
+            if is_session_first then tls.closefunc(session)() end
+            socket.close(id)
+            tls.closefunc(session)()
+        end))
+        local session = tls.newtls("client", context)
+        tls.init_requestfunc(id, session)()
+        test.eq({ session:read(socket.readall(id)) }, { "all", true })
+    end
+end)
+
 test.case("URLs are decoded", function()
     test.eq({ url.parse "/a%20b+c%zz%4?x=%20?" }, { "/a b c%zz%4", "x=%20?" })
     test.eq({ url.parse "/" }, { "/", "" })
@@ -106,7 +148,7 @@ test.case("http.internal serves programs' own parsers", function()
 end)
 
 test.case("slow clients are cut off, and steady ones are not",
-    { config = { http_timeout = 3 } }, function()
+    { config = { http_timeout = 2 } }, function()
     local address = web.serve(function(request) return 200, tostring(#request.body) end)
     local function drip(head, piece, count)
         local id = socket.open(address)
@@ -124,7 +166,7 @@ test.case("slow clients are cut off, and steady ones are not",
         test.async(drip, POST, "A: b\r\n", 1000),
         test.async(drip, POST .. "Content-Length: 100000\r\n\r\n", "x", 1000),
     }
-    local steady = drip(POST .. "Content-Length: 2621440\r\n\r\n", ("x"):rep(65536), 40)
+    local steady = drip(POST .. "Content-Length: 1638400\r\n\r\n", ("x"):rep(65536), 25)
     test.eq(steady, "HTTP/1.1 200 OK")
     for _, job in ipairs(jobs) do
         test.eq((job:join()), false)
@@ -146,6 +188,7 @@ test.case("curl is served over HTTP and HTTPS, on one connection", function()
         for _, coding in ipairs { "X-Plain: 1", "Transfer-Encoding: chunked" } do
             test.eq({ test.execute {
                 "curl", "-qsS", "--noproxy", "*", "--cacert", "server.pem", "-H", coding,
+                "-H", "Expect: 100-continue", "--expect100-timeout", "600",
                 "--data-binary", "@body", "-w", "%{num_connects}", site .. "/a", site .. "/b",
             } }, { "POST/atrue;1POST/btrue;0", 0 })
         end

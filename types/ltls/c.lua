@@ -44,6 +44,10 @@ function Session:write(plain) end
 ---@return integer
 function Session:set_ext_host_name(host) end
 
+--- The close_notify to send, once. It works after `close` too.
+---@return string to_send
+function Session:shutdown() end
+
 function Session:close() end
 
 ---@return ltls.Context

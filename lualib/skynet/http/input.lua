@@ -1,7 +1,8 @@
 --- A buffer over a read function, so that parsers can look ahead and leave the rest.
 
---- Returns exactly `size` bytes, or with no size whatever has come. Raises at the end.
----@alias http.Read async fun(size: integer?): string
+--- Returns exactly `size` bytes, or with no size whatever has come. Raises at the end. A `prompt`
+--- is what the peer waits for before it sends more: a function that can write does so first.
+---@alias http.Read async fun(size: integer?, prompt: string?): string
 ---@alias http.Write async fun(bytes: string)
 
 ---@class http.Input
@@ -24,20 +25,24 @@ end
 ---@async
 ---@param read http.Read
 ---@param missing integer
+---@param prompt string?
 ---@return string
-local function read_piece(read, missing)
-    return read(missing > FEW_BYTES and missing or nil) or error("the connection is closed", 0)
+local function read_piece(read, missing, prompt)
+    return read(missing > FEW_BYTES and missing or nil, prompt)
+        or error("the connection is closed", 0)
 end
 
 --- Adds at least `missing` bytes to the unused ones, which move to the start of `data`.
 ---@async
 ---@param missing integer
-function input:fill(missing)
-    local piece = read_piece(self.read, missing)
+---@param prompt string?
+function input:fill(missing, prompt)
+    local piece, data, at = read_piece(self.read, missing, prompt), self.data, self.at
+    local unused = at == 1 and data or data:sub(at)
     if #piece >= missing then
-        self.data = self.data:sub(self.at) .. piece
+        self.data = unused .. piece
     else
-        local pieces = { self.data:sub(self.at), piece }
+        local pieces = { unused, piece }
         while #piece < missing do
             missing = missing - #piece
             piece = read_piece(self.read, missing)
@@ -93,8 +98,11 @@ end
 ---@return http.Read
 function input:reader()
     ---@async
-    return function(size)
-        return size and self:take(size) or self:some(math.maxinteger)
+    return function(size, prompt)
+        if size then
+            return self:take(size)
+        end
+        return self.at > #self.data and read_piece(self.read, 1, prompt) or self:rest()
     end
 end
 

@@ -15,6 +15,7 @@ local Refusal = {
 
 local FRAMING_FIELDS = { ["content-length"] = true, ["transfer-encoding"] = true }
 local MAX_INTERIM_REPLIES = 16
+local MAX_JOINED_BODY = 32 << 10
 
 local message = {}
 
@@ -189,41 +190,23 @@ function message.read_body(input, header, framing, limit)
     end
 end
 
---- Returns the lines of `header`, and their lower-case names as a set. Raises for a name or value
---- that would split its line.
----@param header http.Header?
----@param sized boolean the body's real length is known, so one in `header` is left out
----@return string lines, table<string, boolean> names
-function message.format_fields(header, sized)
-    local lines, names = {}, {}
-    for name, value in pairs(header or {}) do
-        local is_list = type(value) == "table"
-        for i = 1, is_list and #value or 1 do
-            local line, lowered = syntax.field_line(name, is_list and value[i] or value)
-            if not (sized and lowered == "content-length") then
-                lines[#lines + 1], names[lowered] = line, true
-            end
-        end
-    end
-    return table.concat(lines), names
-end
-
 --- Writes a whole message: in one piece, unless copying the body would cost more than that saves.
 ---@async
 ---@param write http.Write
----@param head string with no empty line
----@param names table<string, boolean> of its fields; a transfer-encoding means `body` has it
+---@param first_line string
+---@param fields string
 ---@param body string?
-function message.write(write, head, names, body)
-    if not body then
-        return write(head .. "\r\n")
+---@param is_coded boolean? the fields name a transfer-encoding, which `body` has
+function message.write(write, first_line, fields, body, is_coded)
+    local joined = body and #body <= MAX_JOINED_BODY and body or ""
+    if body and not is_coded then
+        write(first_line .. fields .. "content-length: " .. #body .. "\r\n\r\n" .. joined)
+    else
+        write(first_line .. fields .. "\r\n" .. joined)
     end
-    local length = names["transfer-encoding"] and "" or ("content-length: %d\r\n"):format(#body)
-    if #body <= 65536 then
-        return write(head .. length .. "\r\n" .. body)
+    if body and #body > #joined then
+        write(body)
     end
-    write(head .. length .. "\r\n")
-    write(body)
 end
 
 ---@async
@@ -242,14 +225,13 @@ function message.write_request(write, method, host, target, header, body)
     if not body and method ~= "GET" and method ~= "HEAD" then
         body = ""
     end
-    local fields, names = message.format_fields(header, true)
-    local head = ("%s %s HTTP/1.1\r\n%s%s"):format(
+    local fields, is_coded, _, has_host = syntax.format_fields(header, true)
+    local first_lines = ("%s %s HTTP/1.1\r\n%s"):format(
         method,
         target == "" and "/" or target:gsub(" ", "%%20"),
-        names.host and "" or syntax.field_line("Host", host),
-        fields
+        has_host and "" or syntax.format_fields { Host = host }
     )
-    message.write(write, head, names, body)
+    message.write(write, first_lines, fields, body, is_coded)
 end
 
 return message

@@ -5,34 +5,42 @@ local socket = require "skynet.socket"
 local syntax = require "skynet.http.syntax"
 
 local TIMEOUT = syntax.limits()
+local SWEEP_CS = TIMEOUT // 32 + 1
 local RENEWAL_BYTES = 65536
 
 local patience = {}
 
----@type table<thread, { due: integer, received: integer, socket: integer? }>
-local watches = {}
+--- The socket that each watched coroutine read last, or 0.
+---@type table<thread, integer>
+local watched = {}
+--- Made by the first sweep that finds a coroutine, so that a quick request costs no table.
+---@type table<thread, { due: integer, received: integer }>
+local marks = {}
 local sweeping = false
 
 -- One timer for the whole service costs less than one for each request.
 local function sweep()
-    local now, late = skynet.now(), {}
-    for thread, watch in pairs(watches) do
-        if watch.due <= now then
-            watches[thread] = nil
-            late[#late + 1] = watch.socket
+    local now = skynet.now()
+    for thread, id in pairs(watched) do
+        local mark, received = marks[thread], socket.received(id) or 0
+        if not mark or received - mark.received >= RENEWAL_BYTES then
+            marks[thread] = { due = now + TIMEOUT, received = received }
+        elseif mark.due <= now then
+            watched[thread], marks[thread] = nil, nil
+            socket.shutdown(id)
         end
     end
-    sweeping = next(watches) ~= nil
+    sweeping = next(watched) ~= nil
     if sweeping then
-        skynet.timeout(TIMEOUT // 16 + 1, sweep)
-    end
-    for _, id in ipairs(late) do
-        socket.shutdown(id)
+        skynet.timeout(SWEEP_CS, sweep)
     end
 end
 
 local function finish(thread, ...)
-    watches[thread] = nil
+    watched[thread] = nil
+    if marks[thread] then
+        marks[thread] = nil
+    end
     return ...
 end
 
@@ -43,30 +51,13 @@ end
 function patience.pcall(f, ...)
     local thread = coroutine.running()
     if TIMEOUT > 0 then
-        watches[thread] = { due = skynet.now() + TIMEOUT, received = 0, socket = nil }
+        watched[thread] = 0
         if not sweeping then
             sweeping = true
-            skynet.timeout(TIMEOUT, sweep)
+            skynet.timeout(SWEEP_CS, sweep)
         end
     end
     return finish(thread, pcall(f, ...))
-end
-
---- One long read would hide the peer's progress.
----@async
----@param id integer
----@param size integer
----@return string|false bytes, boolean? too_slow
-local function read_in_pieces(id, size)
-    local pieces = {}
-    for missing = size, 1, -RENEWAL_BYTES do
-        local piece, too_slow = patience.read(id, math.min(missing, RENEWAL_BYTES))
-        if not piece then
-            return false, too_slow
-        end
-        pieces[#pieces + 1] = piece
-    end
-    return table.concat(pieces)
 end
 
 --- As `socket.read`, but its second result says whether the peer was cut off.
@@ -76,22 +67,11 @@ end
 ---@return string|false bytes, boolean? too_slow
 function patience.read(id, size)
     local thread = coroutine.running()
-    local watch = watches[thread]
-    if not watch then
+    if not watched[thread] then
         return (socket.read(id, size))
-    elseif size and size > RENEWAL_BYTES then
-        return read_in_pieces(id, size)
     end
-    watch.socket = id
-    local bytes = socket.read(id, size)
-    if not bytes then
-        return false, watches[thread] == nil
-    end
-    watch.received = watch.received + #bytes
-    if watch.received >= RENEWAL_BYTES then
-        watch.due, watch.received = skynet.now() + TIMEOUT, 0
-    end
-    return bytes
+    watched[thread] = id
+    return socket.read(id, size), not watched[thread]
 end
 
 return patience

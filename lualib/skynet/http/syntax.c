@@ -1,10 +1,8 @@
 /* skynet.http.syntax: HTTP/1.1 (RFC 9112) as functions from strings to values. Nothing here reads,
  * waits or keeps state. Positions count from 1. */
-#include "node/config/config.h"
+#include "lualib/skynet/http/syntax.h"
 
-#include <curl/curl.h>
-#include <lauxlib.h>
-#include <string.h>
+#include "node/config/config.h"
 
 #define MAX_HEAD_BYTES 32768
 #define MAX_CHUNK_LINE_BYTES 1024
@@ -19,44 +17,9 @@ const struct config_key http_config_keys[] = {
     {0},
 };
 
-static bool is_digit(char c)
-{
-    return c >= '0' && c <= '9';
-}
-
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t';
-}
-
-static char to_lower(char c)
-{
-    return (char)(c >= 'A' && c <= 'Z' ? c | 0x20 : c);
-}
-
-/* -1 for any other character. */
-static int hex_value(char c)
-{
-    c = to_lower(c);
-    return is_digit(c) ? c - '0' : c >= 'a' && c <= 'f' ? c - 'a' + 10 : -1;
-}
-
-/* These scans need no end: a Lua string has a terminator, at which each of them stops. */
-
-static const char *skip_token(const char *at)
-{
-    while ((to_lower(*at) >= 'a' && to_lower(*at) <= 'z') || is_digit(*at) ||
-           (*at && strchr("-_.!#$%&'*+^`|~", *at)))
-        at++;
-    return at;
-}
-
-/* Up to a control character other than a tab. */
-static const char *skip_text(const char *at)
-{
-    while (((unsigned char)*at >= ' ' && *at != 0x7f) || *at == '\t')
-        at++;
-    return at;
 }
 
 static const char *skip_blanks(const char *at)
@@ -163,11 +126,10 @@ static int status_line(lua_State *L)
     return 2;
 }
 
-/* Pops a name and a value into the table at `header`, where a repeated name has a list. */
-static void add_field(lua_State *L, int header)
+void syntax_add_field(lua_State *L, int table)
 {
     lua_pushvalue(L, -2);
-    switch (lua_rawget(L, header)) {
+    switch (lua_rawget(L, table)) {
     case LUA_TNIL:
         lua_pop(L, 1);
         break;
@@ -181,7 +143,7 @@ static void add_field(lua_State *L, int header)
         lua_rawseti(L, -3, 1);
         lua_rawseti(L, -2, 2);
     }
-    lua_rawset(L, header);
+    lua_rawset(L, table);
 }
 
 /* fields(data, at): a table of the fields up to an empty line, by their lower-case names. */
@@ -206,7 +168,7 @@ static int fields(lua_State *L)
             luaL_addchar(&name, to_lower(*at++));
         luaL_pushresult(&name);
         lua_pushlstring(L, value, (size_t)(end - value));
-        add_field(L, header);
+        syntax_add_field(L, header);
         at = line_end + 2;
     }
     return 1;
@@ -236,82 +198,6 @@ static int chunk_line(lua_State *L)
     return 2;
 }
 
-/* ---- Writing */
-
-/* field_line(name, value): the line and the lower-case name. Raises rather than let either of
- * them end the line. */
-static int field_line(lua_State *L)
-{
-    size_t name_size, value_size;
-    lua_settop(L, 2);
-    const char *name = luaL_tolstring(L, 1, &name_size);
-    const char *value = luaL_tolstring(L, 2, &value_size);
-    if (name_size == 0 || skip_token(name) != name + name_size)
-        return luaL_error(L, "a header's name may hold only letters, digits and -_.!#$%%&'*+^`|~");
-    if (skip_text(value) != value + value_size)
-        return luaL_error(L, "header %s holds CR, LF or another control character", name);
-    lua_pushfstring(L, "%s: %s\r\n", name, value);
-    luaL_Buffer lowered;
-    luaL_buffinit(L, &lowered);
-    while (*name)
-        luaL_addchar(&lowered, to_lower(*name++));
-    luaL_pushresult(&lowered);
-    return 2;
-}
-
-/* ---- URLs */
-
-/* unescape(text): decodes %XX and "+". A "%" with no two digits after it stands for itself. */
-static int unescape(lua_State *L)
-{
-    size_t size;
-    const char *at = luaL_checklstring(L, 1, &size), *end = at + size;
-    luaL_Buffer out;
-    luaL_buffinit(L, &out);
-    for (; at < end; at++) {
-        if (*at == '%' && hex_value(at[1]) >= 0 && hex_value(at[2]) >= 0) {
-            luaL_addchar(&out, (char)(hex_value(at[1]) * 16 + hex_value(at[2])));
-            at += 2;
-        } else {
-            luaL_addchar(&out, *at == '+' ? ' ' : *at);
-        }
-    }
-    luaL_pushresult(&out);
-    return 1;
-}
-
-/* split_authority(text): the host and the port, if any, or nil and why not. */
-static int split_authority(lua_State *L)
-{
-    size_t size;
-    const char *authority = luaL_checklstring(L, 1, &size);
-    const char *text = lua_pushfstring(L, "http://%s", authority);
-    char *host = NULL, *port = NULL, kept_host[256];
-    CURLU *url = curl_url();
-    CURLUcode code = strcspn(authority, "/?#@") != size ? CURLUE_BAD_HOSTNAME
-                                                        : curl_url_set(url, CURLUPART_URL, text, 0);
-    if (code == CURLUE_OK)
-        code = curl_url_get(url, CURLUPART_HOST, &host, 0);
-    if (code == CURLUE_OK && !memccpy(kept_host, host, '\0', sizeof kept_host))
-        code = CURLUE_BAD_HOSTNAME;
-    bool has_port = code == CURLUE_OK && curl_url_get(url, CURLUPART_PORT, &port, 0) == CURLUE_OK;
-    long port_number = has_port ? strtol(port, NULL, 10) : 0;
-    curl_free(host);
-    curl_free(port);
-    curl_url_cleanup(url);
-
-    if (code != CURLUE_OK) {
-        lua_pushnil(L);
-        lua_pushstring(L, curl_url_strerror(code));
-        return 2;
-    }
-    lua_pushstring(L, kept_host);
-    if (!has_port)
-        return 1;
-    lua_pushinteger(L, port_number);
-    return 2;
-}
-
 /* limits(): `http_timeout` in centiseconds, `http_max_body` and `websocket_max_message`. */
 static int limits(lua_State *L)
 {
@@ -324,9 +210,16 @@ static int limits(lua_State *L)
 int luaopen_skynet_http_syntax(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"head_end", head_end}, {"request_line", request_line},       {"status_line", status_line},
-        {"fields", fields},     {"chunk_line", chunk_line},           {"field_line", field_line},
-        {"unescape", unescape}, {"split_authority", split_authority}, {"limits", limits},
+        {"head_end", head_end},
+        {"request_line", request_line},
+        {"status_line", status_line},
+        {"fields", fields},
+        {"chunk_line", chunk_line},
+        {"format_fields", syntax_format_fields},
+        {"unescape", syntax_unescape},
+        {"parse_query", syntax_parse_query},
+        {"split_authority", syntax_split_authority},
+        {"limits", limits},
         {NULL, NULL},
     };
     luaL_newlib(L, functions);

@@ -1,6 +1,7 @@
 --- The opening handshake of a WebSocket (RFC 6455, section 4).
 local crypt = require "skynet.crypt"
 local message = require "skynet.http.message"
+local syntax = require "skynet.http.syntax"
 
 local upgrade = {}
 
@@ -52,10 +53,10 @@ function upgrade.answer(method, header, protocols)
         return nil, 400, "Sec-WebSocket-Protocol lacks one of: " .. table.concat(protocols, ", ")
     end
     return "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n"
-        .. message.format_fields(
-            { ["Sec-WebSocket-Accept"] = proof_of(key), ["Sec-WebSocket-Protocol"] = chosen },
-            false
-        )
+        .. syntax.format_fields {
+            ["Sec-WebSocket-Accept"] = proof_of(key),
+            ["Sec-WebSocket-Protocol"] = chosen,
+        }
         .. "\r\n"
 end
 

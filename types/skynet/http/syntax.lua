@@ -28,10 +28,15 @@ function syntax.fields(data, at) end
 ---@return integer|false|nil after, integer size, any
 function syntax.chunk_line(data, at) end
 
----@param name any
----@param value any
----@return string line, string lower_case_name
-function syntax.field_line(name, value) end
+--- Raises for a name or value that would split its line.
+---@param header http.Header?
+---@param sized boolean? the body's real length is known, so one in `header` is left out
+---@return string lines, boolean has_coding, boolean has_length, boolean has_host
+function syntax.format_fields(header, sized) end
+
+---@param query string
+---@return table<string, string|string[]>
+function syntax.parse_query(query) end
 
 ---@param text string
 ---@return string
