@@ -22,7 +22,8 @@ struct log_formatter {
     bool json;
     /* The last second that was written, because the calendar is slow. */
     time_t second;
-    char date[32], zone[8];
+    char time[48];
+    size_t time_size, fraction_at;
 };
 
 /* The level with that name, or -1. */

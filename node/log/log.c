@@ -139,9 +139,14 @@ static bool add_line(const struct log_line *line, struct service *from, const vo
     return false;
 }
 
+bool log_is_wanted(enum log_level level)
+{
+    return (int)level >= lowest_level;
+}
+
 bool log_text(struct service *from, enum log_level level, const char *text, size_t size)
 {
-    if ((int)level < lowest_level)
+    if (!log_is_wanted(level))
         return false;
     if (user_logger && from && size <= route_max_message()) {
         enum send_result result =
@@ -155,7 +160,7 @@ bool log_text(struct service *from, enum log_level level, const char *text, size
 
 void log_relay(struct service *logger, uint32_t source, const char *text, size_t size)
 {
-    if (LOG_LEVEL_INFO < lowest_level)
+    if (!log_is_wanted(LOG_LEVEL_INFO))
         return;
     struct service *sender = handle_is_local(source) ? handle_pin(source) : NULL;
     struct log_line line = make_line(sender, LOG_LEVEL_INFO, text, size);
@@ -169,7 +174,7 @@ __attribute__((format(printf, 3, 0))) static void
 add_formatted(const struct service *about, enum log_level level, const char *format, va_list values)
 {
     char *text;
-    int size = (int)level < lowest_level ? -1 : vasprintf(&text, format, values);
+    int size = log_is_wanted(level) ? vasprintf(&text, format, values) : -1;
     if (size < 0)
         return;
     struct log_line line = make_line(about, level, text, (size_t)size);

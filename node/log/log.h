@@ -16,6 +16,9 @@ enum log_level {
  * ".logger". Lines from before go to stderr. */
 int log_start(struct error *err);
 
+/* Whether `logger_level` lets such lines through. */
+bool log_is_wanted(enum log_level level);
+
 /* A program's own line, from the turn of `from`, or of no service for NULL. True means that it has
  * outrun the disk and is being paused, as after SEND_CROWDED. */
 bool log_text(struct service *from, enum log_level level, const char *text, size_t size);

@@ -30,7 +30,8 @@ static struct {
     bool stalled;
     _Atomic uint64_t progress; /* lines that the sink has taken */
 } queue = {
-    .lock = PTHREAD_MUTEX_INITIALIZER,
+    /* It is held for one copy, which takes far less time than going to sleep. */
+    .lock = PTHREAD_ADAPTIVE_MUTEX_INITIALIZER_NP,
     .has_work = PTHREAD_COND_INITIALIZER,
     .has_written = PTHREAD_COND_INITIALIZER,
 };

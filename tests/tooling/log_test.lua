@@ -32,6 +32,37 @@ test.case("text cannot forge a line or move the cursor", function()
         .. [[\x0d\x1b[2J\x00\x9b\u009b\u2028\u202e]] .. "\t中é\\xe4>\n")
 end)
 
+test.case("an escape is found at every place in a long line", function()
+    local expected = {}
+    for at = 0, 40 do
+        for raw, shown in pairs { ["\27"] = "\\x1b", ["\127"] = "\\x7f", ["\xe4\xb8"] = "\\xe4\\xb8" } do
+            local form = "<" .. ("a"):rep(at) .. "%s" .. ("b"):rep(40 - at) .. "中"
+            skynet.error(form:format(raw))
+            expected[#expected + 1] = form:format(shown)
+        end
+    end
+    skynet.error("<", math.mininteger, 0, -7, 1.5, setmetatable({}, { __tostring = function() return "x" end }))
+    expected[#expected + 1] = "< -9223372036854775808 0 -7 1.5 x"
+    local lines = {}
+    for line in test.output():gmatch "<[^\n]*" do lines[#lines + 1] = line end
+    test.eq(lines, expected)
+end)
+
+test.case("lines of many services are all written, each service's in order", function()
+    local writers = {}
+    for number = 1, 8 do
+        local writer = test.server { write = function() for i = 1, 5000 do skynet.error("n", number, i) end end }
+        writers[number] = test.async(skynet.call, writer, "lua", "write")
+    end
+    for _, writer in ipairs(writers) do writer:join() end
+    local counts = {}
+    for number, i in test.output():gmatch "%] n (%d) (%d+)\n" do
+        counts[tonumber(number)] = (counts[tonumber(number)] or 0) + 1
+        test.ok(tonumber(i) == counts[tonumber(number)], i)
+    end
+    test.eq(counts, { 5000, 5000, 5000, 5000, 5000, 5000, 5000, 5000 })
+end)
+
 test.case("json is one object a line", { config = { logger_format = "json" } }, function()
     skynet.error 'say "a\\b"\n\27\xff中'
     test.eq({ test.output():match('{"time":"' .. TIME .. '[^"]+",([^\n]-),"handle":":%x+",("text":"say.*)') },
