@@ -3,6 +3,7 @@
 #include "node/builtin.h"
 #include "node/config/config.h"
 #include "node/config/settings.h"
+#include "node/config/spelling.h"
 #include "node/daemon.h"
 #include "node/node.h"
 #include "node/version.h"
@@ -17,48 +18,46 @@
 #define COMMAND_FOLDER "lualib/skynet/command/"
 #define EXIT_USAGE 2
 
-/* A command's file opens with its help, as lines of "--- TEXT". The first is its summary. */
-static void print_command_help(FILE *out, const struct builtin_file *file, bool whole)
+/* The name of the command that `word` is, or is at most `slips` slips from. The caller frees it. */
+static char *find_command(const char *word, size_t slips)
 {
-    for (const char *line = file->bytes; strncmp(line, "---", 3) == 0;) {
-        line += line[3] == ' ' ? 4 : 3;
-        size_t size = strcspn(line, "\n");
-        fprintf(out, "%.*s\n", (int)size, line);
-        if (!whole || !line[size])
-            return;
-        line += size + 1;
-    }
-}
-
-static void print_help(FILE *out)
-{
-    fputs("Usage: skyharbor CONFIG [key=value...]   Run a node.\n"
-          "       skyharbor COMMAND [ARGUMENT...]\n"
-          "       skyharbor [COMMAND] --help\n"
-          "       skyharbor --version\n\nCommands:\n",
-          out);
     for (const struct builtin_file *file = builtin_files; file->path; file++) {
         if (strncmp(file->path, COMMAND_FOLDER, strlen(COMMAND_FOLDER)) != 0)
             continue;
-        const char *name = file->path + strlen(COMMAND_FOLDER);
-        if (!strchr(name, '/')) {
-            fprintf(out, "  %-10.*s", (int)strcspn(name, "."), name);
-            print_command_help(out, file, false);
-        }
+        const char *rest = file->path + strlen(COMMAND_FOLDER);
+        char *name = must_copy(rest, strcspn(rest, "./"));
+        if (slips ? spelling_distance(word, name) <= slips : strcmp(word, name) == 0)
+            return name;
+        free(name);
     }
+    return NULL;
 }
 
-static bool asks_for_help(const char *word)
+/* service/toolkit/command.lua answers the requests for help too. */
+static bool is_command(const char *word)
 {
-    return word && (strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0);
+    char *name = find_command(word, 0);
+    bool is_known = name != NULL;
+    free(name);
+    return is_known || !*word || !strcmp(word, "help") || !strcmp(word, "--help") ||
+           !strcmp(word, "-h");
 }
 
-static const struct builtin_file *find_command(const char *name)
+/* Ends the process for a first word that can be no config. */
+static void check_config_word(const char *word)
 {
-    char *path = must_format(COMMAND_FOLDER "%s.lua", name);
-    const struct builtin_file *file = strchr(name, '/') ? NULL : builtin_find_file(path);
-    free(path);
-    return file;
+    if (word[0] == '-') {
+        fprintf(stderr, "skyharbor: there is no option %s; see skyharbor --help\n", word);
+        exit(EXIT_USAGE);
+    }
+    if (strpbrk(word, "./") || access(word, F_OK) == 0)
+        return;
+    char *meant = find_command(word, 1);
+    fprintf(stderr, "skyharbor: there is no command or config file %s; %s%s%s\n", word,
+            meant ? "did you mean " : "see skyharbor --help", meant ? meant : "", meant ? "?" : "");
+    int status = meant ? EXIT_USAGE : EXIT_FAILURE;
+    free(meant);
+    exit(status);
 }
 
 static void print_problem(struct settings_reporter *reporter, bool is_error, const char *text)
@@ -105,28 +104,15 @@ static void open_standard_streams(void)
 
 int main(int count, char **words)
 {
-    if (count < 2) {
-        print_help(stderr);
-        return EXIT_USAGE;
-    }
-    const char *first = words[1];
-    const struct builtin_file *command = find_command(first);
-    if (asks_for_help(first)) {
-        print_help(stdout);
-        return EXIT_SUCCESS;
-    }
-    if (command && asks_for_help(words[2])) {
-        print_command_help(stdout, command, true);
-        return EXIT_SUCCESS;
-    }
+    char **arguments = count > 1 ? words + 1 : (char *[]){"", NULL};
+    const char *first = arguments[0];
     if (strcmp(first, "--version") == 0) {
         puts("skyharbor " SKYHARBOR_VERSION " (" LUA_RELEASE ")");
         return EXIT_SUCCESS;
     }
-    if (first[0] == '-') {
-        fprintf(stderr, "skyharbor: there is no option %s; see skyharbor --help\n", first);
-        return EXIT_USAGE;
-    }
+    bool command = is_command(first);
+    if (!command)
+        check_config_word(first);
 
     open_standard_streams();
     clock_init();
@@ -134,9 +120,9 @@ int main(int count, char **words)
     struct error err = {"libsodium cannot start"};
     if (sodium_init() >= 0) {
         if (command)
-            configure_command(words + 1);
+            configure_command(arguments);
         else
-            load_config(first, (const char *const *)words + 2);
+            load_config(first, (const char *const *)arguments + 1);
         if (daemon_start(&err) == 0)
             node_run();
     }

@@ -7,8 +7,9 @@ local AREAS = {
     mesh = { "everywhere", "at", "joined", "life" },
     figures = { "summary", "services", "names", "groups" },
     actions = { "call", "kill", "data_get", "data_set", "data_push" },
+    waits = { "waits", "identify" },
     diagnosis = {
-        "waits", "identify", "locate", "commands", "heap", "profile", "note_sample",
+        "locate", "commands", "heap", "profile", "note_sample",
         "arm_trace", "disarm_trace", "trace_steps", "note_step",
     },
     reload = { "prepare_reload", "commit_reload" },
@@ -22,7 +23,8 @@ for area, commands in pairs(AREAS) do
     end
 end
 
---- Those that services send without being asked get their source first.
+--- The reply is true and one result, or false and the cause. What services send without being
+--- asked has no reply, and gets their source first.
 ---@async
 local function dispatch(_, source, command, ...)
     local area = area_of[command] or error("no command " .. tostring(command), 0)
@@ -31,7 +33,11 @@ local function dispatch(_, source, command, ...)
         return handler(source, ...)
     end
     -- An operator's mistake is for the operator to see, and not for the log.
-    skynet.response()(pcall(handler, ...))
+    local ok, result = pcall(handler, ...)
+    if ok then
+        return skynet.retpack(true, result)
+    end
+    skynet.retpack(false, (tostring(result):gsub("^skyharbor:%S+:%d+: ", "")))
 end
 
 ---@async
@@ -42,7 +48,8 @@ skynet.start(function()
     if not listens then
         require("skynet.logging").warning("there is no control socket:", problem)
     end
-    if skynet.getenv "admin" then
-        require("skynet.operate.admin").start(assert(skynet.getenv "admin"))
+    local admin_address = require("skynet.operate.core").admin_address()
+    if admin_address then
+        require("skynet.operate.admin").start(admin_address)
     end
 end)

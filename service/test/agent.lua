@@ -49,8 +49,8 @@ local function run_file()
     -- Under the name that the user gave, so that errors are short and can be clicked on.
     local path, root = assert(skynet.getenv "test_file"), skynet.getenv "test_root" .. "/"
     local name = path:sub(1, #root) == root and path:sub(#root + 1) or path
-    local source = assert(require("skynet.toolkit.files").read(path), "cannot read " .. name)
-    assert(load(source:gsub("^\xef\xbb\xbf", ""), "@" .. name, "t", _G))()
+    local source = require("skynet.toolkit.files").read_source(path)
+    assert(load(assert(source, "cannot read " .. name), "@" .. name, "t", _G))()
     local case = skynet.getenv "test_case"
     if case then
         assert(cases.bodies[case], "the file no longer declares this case")()

@@ -42,6 +42,7 @@ test.case("metrics name services and links, and pass promtool", function()
     test.contains(text, '\nskyharbor_services{service="<b>\\"odd\\\\"} 1\n')
     test.contains(text, '\nskyharbor_link_up{kind="harbor",peer="2"} 1\n')
     test.eq({ get(address, "/healthz"), (get(address, "/readyz")), (get(address, "/absent")) }, { 200, 200, 404 })
+    test.eq({ get(address, "/healthz", "--head") }, { 200, "" })
     test.eq(get(address, "/metrics", "-X", "POST"), 405)
     test.eq(get(address, "/metrics", "-H", "Host: rebound.example"), 403)
     if not test.which "promtool" then

@@ -72,6 +72,51 @@ test.case("heap finds a leak and its growth", function()
     test.eq({ largest.path, largest.entries, largest.entries_growth }, { "troubled.lua: receipts", 200.0, 100.0 })
 end)
 
+test.case("heap names tables by their paths, also in a service at its memory limit", function()
+    local node = test.node()
+    node:run(function()
+        test.service("hoarder", function()
+            local function filled(count)
+                local list = {}
+                for i = 1, count do list[i] = { i } end
+                return list
+            end
+            _G.rooms = { [7] = filled(30000), ["a b"] = filled(20000) }
+            skynet.start(function()
+                skynet.fork(function()
+                    local parked = filled(10000)
+                    collectgarbage()
+                    skynet.memlimit(collectgarbage "count" * 1024 // 1 + 300000)
+                    skynet.wait(parked[1])
+                end)
+            end)
+        end)
+        skynet.newservice "hoarder"
+    end)
+    local rows = operator.json(node, "heap", "hoarder")[1].tables
+    test.eq({ rows[1].path, rows[2].path, rows[3].path, rows[4].path, rows[4].entries },
+        { "_G.rooms", "_G.rooms[7]", '_G.rooms["a b"]', "diagnosis_test.lua: parked", 10000.0 })
+end)
+
+test.case("an interrupted command says so, and a frozen node holds up no other's", function()
+    local frozen, node = test.node(), test.node()
+    local trace = test.process { test.executable, "trace", ".launcher", "--pid", node.pid }
+    test.eventually(function()
+        return node:run(function()
+            local probe = "print(package.loaded['skynet.operate.inside'])"
+            return select(2, skynet.call(".launcher", "debug", "RUN", probe)):find "table"
+        end)
+    end)
+    trace:signal "INT"
+    test.eq(trace:wait(), 130)
+
+    frozen:freeze()
+    local control = require "skynet.operate.control"
+    for _ = 1, 66 do -- fills its backlog
+        test.ok(control.nodes(control.folder())[frozen.pid])
+    end
+end)
+
 test.case("waits finds a cycle across nodes, and a loop that kill ends", function()
     local a, b = mesh_with_faults()
     test.eventually(function() return operator.run(a, "waits") == "nothing is waiting\n" end)
@@ -94,6 +139,8 @@ test.case("waits finds a cycle across nodes, and a loop that kill ends", functio
 
     test.eq(operator.run(a, "kill", ".looper", "--interrupt"), "1 interrupted\n")
     test.eq(operator.run(a, "call", ".looper", "quick"), '"ok"\n')
+    test.eq(operator.run(a, "kill", ".looper", "--interrupt"), "0 interrupted\n")
+    test.match(operator.try(a, "kill", ".inspector", "--node", "2"), "cannot be ended")
     test.match(operator.try(a, "kill", "troubled"), "3 services are called troubled")
     test.eq(operator.run(a, "kill", "troubled", "--all"), "3 killed\n")
 end)
@@ -123,9 +170,13 @@ test.case("call and data read their values, and report failures", function()
     a:run(harbor.queryname, "ECHO")
     test.eq(operator.run(a, "call", "ECHO", "echo", "1", "two", "{x={true}}", "'3'", "\27[2J"),
         '1\t"two"\t{"x":[true]}\t"3"\t"\\u001b[2J"\n')
+    test.eq(operator.run(a, "call", "ECHO", "echo", "-5", "a=b", "1700000000.123456", "{[2]=1}", "[\\]"),
+        '-5\t"a=b"\t1700000000.123456\t{"2":1}\t"[\\u005c]"\n')
     test.match(operator.try(a, "call", "SHOP", "absent"), "troubled %(:%x+%): .*attempt to call a nil value")
     test.eq(operator.run(a, "data", "set", "flags", "xp", "2.5"), "was null\n")
     test.eq(operator.run(b, "data", "get", "flags"), '{"xp":2.5}\n')
+    test.match(operator.try(a, "data", "set", "flags", "xp", "x", "1", "--node", "2"),
+        "^skyharbor data: call failed: datacenter.set: ")
 
     local file = test.write("prices.lua", "return { tea = 3 }")
     test.eq(operator.run(a, "data", "push", file), "v1 live on 3/3 nodes\n")

@@ -80,6 +80,8 @@ test.case("each mistake is one line with its place and its fix", function()
             'master is "10.0.0.5"; it has no port; write it as "10.0.0.5:7400"',
         ['harbor = 1 address = "a:1" master = 2013'] = 'no host; write it as "127.0.0.1:2013"',
         ["harbor = 2"] = "a.conf: harbor is 2, so the config needs address",
+        ['admin = "0.0.0.0:9100"'] = "that is not loopback, so set admin_token too",
+        ['admin = "127.0.0.1:99999"'] = "with a port up to 65535",
         ["flag = True"] = "a.conf:1: True means nothing; write true and false in lower case",
         ["\na\u{a0}= 1"] = "a.conf:2: outside strings and comments, only plain ASCII will do",
         ["list = {}"] = "a.conf:1: list is a table, but a value is a string",
@@ -137,6 +139,12 @@ test.case("the command line explains itself", function()
     test.match(cli.run "--version", "^skyharbor %d+%.%d+%.%d+ %(Lua 5%.%d")
     test.eq({ cli.run() }, { help, 2 })
     test.eq({ cli.run("test", "--fast") }, { "skyharbor test: there is no option --fast\n", 2 })
+    test.eq({ cli.run("test", "--list=3") }, { "skyharbor test: --list takes no value\n", 2 })
+    test.eq({ cli.run "servces" },
+        { "skyharbor: there is no command or config file servces; did you mean services?\n", 2 })
+    test.eq({ cli.run "heap" }, { "Usage: skyharbor heap SERVICE [--limit N]\n", 2 })
+    test.match(cli.run("top", "-c", "x", "--help"), "^Watch the busiest.*\n  %-%-json ")
+    test.eq(cli.run("help", "up"), (cli.run("up", "-h")))
     test.eq({ cli.run "missing.conf" },
         { "skyharbor: cannot read missing.conf: No such file or directory\n", 1 })
 end)

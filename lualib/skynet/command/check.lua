@@ -49,11 +49,11 @@ local function counted(count, noun)
 end
 
 return function(words)
-    local paths = arguments.parse(words, { reference = "flag" })
+    local paths = arguments.parse(words, { reference = "flag", settings = true })
     if paths.reference then
         return print_reference()
     elseif #paths == 0 then
-        arguments.refuse "name at least one config"
+        error(arguments.MISUSE)
     end
 
     local counts, said, configs = { error = 0, warning = 0 }, {}, {}

@@ -6,14 +6,9 @@
 ---
 --- Keys and values are read as `skyharbor call` reads values. push publishes what a Lua file of
 --- this machine returns, under NAME or else the file's name without its ending.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
 local Client = require "skynet.operate.client"
 local arguments = require "skynet.toolkit.arguments"
 local json = require "skynet.operate.json"
-
-local USAGE = "data get KEY... | data set KEY... VALUE | data push FILE [NAME]"
 
 ---@param client skynet.operate.Client
 ---@param command string
@@ -30,11 +25,12 @@ end
 ---@param name string?
 local function push(client, path, name)
     local file <close>, problem = io.open(path, "rb")
-    local text = file and file:read "a" or arguments.refuse("cannot read %s", problem or path)
+    local text = file and file:read "a"
+        or arguments.refuse("cannot read %s", problem or path .. ": it is a folder")
     -- Here a syntax error can name the file.
     local chunk, mistake = loadfile(path, "t")
     if not chunk then
-        error({ failure = mistake })
+        arguments.fail("%s", mistake)
     end
     local result = ask(client, "data_push", name or path:match "([^/]*)$":gsub("%.%w+$", ""), text)
     client.is_partial = result.live < result.members
@@ -45,12 +41,12 @@ end
 
 ---@param words string[]
 return function(words)
-    local client = Client.new(words, USAGE, 2, math.huge)
+    local client = Client.new(words, 2, math.huge)
     local options, verb, values = client.options, client.options[1], {}
     if verb == "push" and #options <= 3 then
         return push(client, options[2], options[3])
     elseif verb ~= "get" and (verb ~= "set" or #options < 3) then
-        arguments.refuse("usage: skyharbor %s", USAGE)
+        error(arguments.MISUSE)
     end
     for i = 2, #options do
         values[i] = Client.value_of(options[i])

@@ -4,14 +4,12 @@
 ---
 --- Of several instances on a node, it takes the one with most memory. The service handles nothing
 --- else while its tables are walked. Sizes are estimates.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
 local Client = require "skynet.operate.client"
+local tables = require "skynet.operate.tables"
 
 ---@param words string[]
 return function(words)
-    local client, reports = Client.new(words, "heap SERVICE", 1, 1, { limit = "count" }), {}
+    local client, reports = Client.new(words, 1, 1, { limit = "count" }), {}
     for node, report in client:results(30, "heap", client.options[1], client.options.limit or 15) do
         reports[#reports + 1], report.node = report, node
     end
@@ -21,14 +19,14 @@ return function(words)
     return client:print(reports, function()
         local texts = {}
         for i, report in ipairs(reports) do
-            texts[i] = Client.plain(
+            texts[i] = tables.plain(
                 ("%s :%08x on node %s%s"):format(
                     report.name,
                     report.handle,
                     report.node,
                     report.is_first and "; run this again to see growth" or ""
                 )
-            ) .. "\n" .. Client.table(report.tables, {
+            ) .. "\n" .. tables.render(report.tables, {
                 "SIZE:bytes:bytes",
                 "GROWTH:bytes_growth:bytes",
                 "ENTRIES:entries:number",

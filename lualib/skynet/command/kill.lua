@@ -3,18 +3,18 @@
 --- Usage: skyharbor kill SERVICE [--interrupt] [--all]
 ---
 --- Its callers get errors. --interrupt makes the Lua code that is running raise one instead, and
---- leaves the service. A name that several services have needs --all.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
+--- leaves the service; one that is idle is left alone. A name that several services have needs
+--- --all.
 local Client = require "skynet.operate.client"
 local skynet = require "skynet"
 
 ---@param words string[]
 return function(words)
-    local client = Client.new(words, "kill SERVICE", 1, 1, { interrupt = "flag", all = "flag" })
+    local client = Client.new(words, 1, 1, { interrupt = "flag", all = "flag" })
     local options, target, rows = client.options, client.options[1], {}
-    if not options.all then
+    if options.all then
+        client:locate(target)
+    else
         local node, handle = client:locate_one(target)
         options.node, target = node, skynet.address(handle)
     end
@@ -22,9 +22,6 @@ return function(words)
         for _, handle in ipairs(handles) do
             rows[#rows + 1] = { node = node, handle = handle }
         end
-    end
-    if not rows[1] then
-        Client.no_such(target)
     end
     return client:print(rows, function()
         return ("%d %s\n"):format(#rows, options.interrupt and "interrupted" or "killed")

@@ -40,9 +40,9 @@ end
 
 return function(words)
     local options = arguments.parse(words, { api = "flag" })
-    local folder = options[1] or options.settings[1]
-    if #options + #options.settings ~= 1 or folder == "" then
-        arguments.refuse "name one folder"
+    local folder = options[1]
+    if #options ~= 1 or folder == "" then
+        error(arguments.MISUSE)
     end
     local ok, problem = pcall(options.api and write_api or write_project, folder)
     if not ok then

@@ -4,11 +4,9 @@
 ---
 --- It samples every instance about a thousand times a second, for 5 seconds unless told otherwise.
 --- --folded prints each stack with its count, as flame graph tools read them.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
 local Client = require "skynet.operate.client"
 local arguments = require "skynet.toolkit.arguments"
+local tables = require "skynet.operate.tables"
 
 ---@param counts table<string, integer>
 ---@param limit integer
@@ -34,7 +32,7 @@ local function hottest_lines(counts, limit)
         row.share, rows[i] = row.samples / total, i <= limit and row or nil
     end
     return total == 0 and "no samples: it ran no Lua code meanwhile\n"
-        or Client.table(
+        or tables.render(
             rows,
             { "SHARE:share:share", "SAMPLES:samples:number", "LINE:line", "MOSTLY FROM:caller" }
         )
@@ -42,13 +40,8 @@ end
 
 ---@param words string[]
 return function(words)
-    local client = Client.new(
-        words,
-        "profile SERVICE",
-        1,
-        1,
-        { seconds = "seconds", folded = "flag", limit = "count" }
-    )
+    local client =
+        Client.new(words, 1, 1, { seconds = "seconds", folded = "flag", limit = "count" })
     local seconds, counts = client.options.seconds or 5, nil
     if seconds > 600 then
         arguments.refuse("--seconds is at most 600")
@@ -66,7 +59,7 @@ return function(words)
         end
         local lines = {}
         for stack, count in pairs(counts) do
-            lines[#lines + 1] = ("%s %d\n"):format(Client.plain(stack), count)
+            lines[#lines + 1] = ("%s %d\n"):format(tables.plain(stack), count)
         end
         table.sort(lines)
         return table.concat(lines)

@@ -6,10 +6,9 @@
 --- changes unless every instance on every node can take it; --dry-run only finds that out.
 --- Functions are replaced and added, and the file's top level is not run again. The manual's page
 --- on operating says what that cannot reach.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
 local Client = require "skynet.operate.client"
+local arguments = require "skynet.toolkit.arguments"
+local tables = require "skynet.operate.tables"
 
 local SECONDS = 600
 
@@ -26,6 +25,7 @@ local function add_up(answers)
                 errors = { [("node %s: %s"):format(answer.node, answer.error)] = 1 },
             }
         sum.total, sum.done = sum.total + report.total, sum.done + report.done
+        sum.is_found = sum.is_found or report.is_found
         for _, kind in ipairs { "notes", "errors" } do
             for text, count in pairs(report[kind]) do
                 sum[kind][text] = (sum[kind][text] or 0) + count
@@ -43,7 +43,7 @@ local function lines_of(label, counts)
     for text, count in pairs(counts) do
         lines[#lines + 1] = ("%s: %s%s\n"):format(
             label,
-            Client.plain(text),
+            tables.plain(text),
             count > 1 and (" (%d times)"):format(count) or ""
         )
     end
@@ -53,11 +53,11 @@ end
 
 ---@param words string[]
 return function(words)
-    local client = Client.new(words, "reload NAME [--dry-run]", 1, 1, { ["dry-run"] = "flag" })
+    local client = Client.new(words, 1, 1, { ["dry-run"] = "flag" })
     local name, is_trial = client.options[1], client.options["dry-run"] ~= nil
     local report = add_up(client:ask_all(SECONDS, "prepare_reload", name, is_trial))
-    if report.total == 0 and not next(report.errors) then
-        error({ failure = "no running service has loaded " .. name })
+    if not report.is_found and not next(report.errors) then
+        arguments.fail("no running service has loaded %s, and it is on no node's paths", name)
     end
     local is_applied = not is_trial and not next(report.errors)
     if is_applied then

@@ -23,7 +23,7 @@ local Trial = require "skynet.test.trial"
 
 local KINDS = {
     filter = "text", jobs = "count", timeout = "seconds", ["repeat"] = "count", config = "text",
-    from = "text", verbose = "flag", list = "flag", keep = "flag",
+    from = "text", verbose = "flag", list = "flag", keep = "flag", settings = true,
 }
 local LETTERS = { c = "from", f = "filter", j = "jobs", v = "verbose" }
 local DEFAULT_TIMEOUT = 60
@@ -58,21 +58,14 @@ local function test_files()
     return found
 end
 
---- Calls `f` with each item, in so many coroutines.
 ---@async
 local function in_parallel(items, f)
-    local taken, jobs = 0, {}
-    for i = 1, math.min(options.jobs or (2 * system.cpus), #items) do
-        jobs[i] = Event.fork(function()
-            while taken < #items and not interrupted_by do
-                taken = taken + 1
-                f(items[taken])
-            end
-        end)
-    end
-    for _, job in ipairs(jobs) do
-        job:join()
-    end
+    ---@async
+    Event.each(items, options.jobs or 2 * system.cpus, function(item)
+        if not interrupted_by then
+            f(item)
+        end
+    end)
 end
 
 local function indented(text)

@@ -5,16 +5,17 @@
 --- On a terminal it goes on until q or Ctrl-C, and c, m, r, u and d sort by CPU, messages, memory,
 --- queue and delay. Otherwise it prints once, or --count times. With SERVICE it also shows the
 --- count, median and 99th percentile of each command, from when a handler starts to its end.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
 local Client = require "skynet.operate.client"
 local histogram = require "skynet.operate.histogram"
 local listing = require "skynet.operate.listing"
 local skynet = require "skynet"
 local system = require "skynet.toolkit.system"
+local tables = require "skynet.operate.tables"
 
 local SORT_BY_KEY = { c = "cpu", m = "messages", r = "memory", u = "queue", d = "delay" }
+local KINDS = { sort = "text", limit = "count", interval = "seconds", count = "count" }
+local COMMAND_COLUMNS =
+    { "COMMAND:command", "COUNT:count:number", "P50:p50:time", "P99:p99:time", "TOTAL:total:time" }
 local CLEAR = "\27[H\27[2J"
 
 --- Adds what has been measured since the last time, and gives the rows for all so far.
@@ -41,7 +42,7 @@ end
 ---@param view { sort: string, is_over: boolean? }
 local function read_keys(view)
     local socket = require "skynet.socket"
-    local input = require("skynet.operate.control").read_keys_singly() and socket.stdin()
+    local input = system.read_keys_singly() and socket.stdin()
     while input and not view.is_over do
         local key = socket.read(input, 1)
         view.sort, view.is_over = SORT_BY_KEY[key] or view.sort, key == "q" or not key
@@ -52,13 +53,7 @@ end
 ---@async
 ---@param words string[]
 return function(words)
-    local client = Client.new(
-        words,
-        "top [SERVICE]",
-        0,
-        1,
-        { sort = "text", limit = "count", interval = "seconds", count = "count" }
-    )
+    local client = Client.new(words, 0, 1, KINDS)
     local options, measured = client.options, {}
     local is_live = system.on_terminal and not options.json and not options.count
     local view, status = { sort = options.sort or "cpu" }, 0
@@ -80,22 +75,11 @@ return function(words)
         status = client:print({ services = rows, commands = commands }, function()
             return (is_live and CLEAR .. "by " .. view.sort .. "; c m r u d sort, q quits\n" or "")
                 .. listing.render(rows, count)
-                .. (
-                    not commands and ""
-                    or "\n"
-                        .. Client.table(
-                            commands,
-                            {
-                                "COMMAND:command",
-                                "COUNT:count:number",
-                                "P50:p50:time",
-                                "P99:p99:time",
-                                "TOTAL:total:time",
-                            }
-                        )
-                )
+                .. (commands and "\n" .. tables.render(commands, COMMAND_COLUMNS) or "")
         end)
-        io.stdout:flush()
+        if not io.stdout:flush() then
+            return 1
+        end
     end
     return status
 end

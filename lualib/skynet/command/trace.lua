@@ -4,12 +4,11 @@
 ---
 --- COMMAND is the request's first value. It waits 30 seconds for one unless --timeout is given.
 --- Each row has the time that the caller waited, and the time that the handler took.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
 local Client = require "skynet.operate.client"
+local arguments = require "skynet.toolkit.arguments"
 local skynet = require "skynet"
 local system = require "skynet.toolkit.system"
+local tables = require "skynet.operate.tables"
 
 local ENDINGS = { response = "ok", ["end"] = "ok", error = "failed" }
 
@@ -79,7 +78,7 @@ end
 ---@async
 ---@param words string[]
 return function(words)
-    local client = Client.new(words, "trace SERVICE [COMMAND]", 1, 2, { timeout = "seconds" })
+    local client = Client.new(words, 1, 2, { timeout = "seconds" })
     local target, command, seconds =
         client.options[1], client.options[2], client.options.timeout or 30
     local prefix, deadline, armed = system.random_hex():sub(1, 12), system.clock() + seconds, 0
@@ -96,9 +95,9 @@ return function(words)
     client:ask_all(5, "disarm_trace", prefix)
     -- Once more, for the steps that were on their way when the root's node was asked.
     local root = root_of(fetch_spans(client, prefix))
-        or error({ failure = ("no such request came within %g s"):format(seconds) })
+        or arguments.fail("no such request came within %g s", seconds)
     return client:print(root, function()
-        return Client.table(add_rows({}, root, 0), {
+        return tables.render(add_rows({}, root, 0), {
             "REQUEST:request",
             "NODE:node",
             "AFTER:start:time",

@@ -117,15 +117,14 @@ end
 
 ---@async
 return function(words)
-    local paths, configs = arguments.parse(words, {}), {}
+    local paths, configs = arguments.parse(words, { settings = true }), {}
     if #paths == 0 then
-        arguments.refuse "name at least one config"
+        error(arguments.MISUSE)
     end
     for i, path in ipairs(paths) do
         configs[i] = inspect.config(path, table.unpack(paths.settings))
         if not configs[i].good then
-            io.stderr:write("skyharbor up: ", configs[i].problems[1].text, "\n")
-            return 1
+            arguments.fail("%s", configs[i].problems[1].text)
         end
     end
     process.trap_signals(interrupted)

@@ -1,13 +1,12 @@
 --- Show who waits for whom, and where; also cycles and services that are stuck.
 ---
---- Usage: skyharbor waits [--over SECONDS]
+--- Usage: skyharbor waits [--over SECONDS] [--limit N]
 ---
 --- It lists the calls, and the handlers that keep a caller waiting, which have been blocked for
 --- longer than --over, by default 0.1. Alike waits are one row, with the age of the oldest.
----
---- Every operator's command takes -c CONFIG or --pid PID to choose among the nodes on this machine,
---- --node NODE to ask one node of the mesh alone, and --json.
+--- Stuck services, cycles and the oldest come first. The limit is 1000 unless it is given.
 local Client = require "skynet.operate.client"
+local tables = require "skynet.operate.tables"
 
 --- Numbers the services so that those on a cycle together, and no others, have the same number.
 ---@param edges table<string, string[]>
@@ -37,13 +36,15 @@ end
 
 ---@param words string[]
 return function(words)
-    local client = Client.new(words, "waits", 0, 0, { over = "seconds" })
+    local client = Client.new(words, 0, 0, { over = "seconds", limit = "count" })
     local rows, edges = {}, {}
     for node, waits in client:results(10, "waits", client.options.over or 0.1) do
         for _, row in ipairs(waits) do
             rows[#rows + 1], row.node = row, node
-            edges[row.id] = edges[row.id] or {}
-            table.insert(edges[row.id], row.target_id)
+            if row.target_id then
+                edges[row.id] = edges[row.id] or {}
+                table.insert(edges[row.id], row.target_id)
+            end
         end
     end
     local component = components(edges)
@@ -55,10 +56,12 @@ return function(words)
     table.sort(rows, function(a, b)
         return a.mark > b.mark or a.mark == b.mark and a.seconds > b.seconds
     end)
+    local count = #rows
+    rows = table.move(rows, 1, math.min(count, client.options.limit or 1000), 1, {})
     return client:print(rows, function()
-        return not rows[1] and "nothing is waiting\n" or Client.table(rows, {
+        return not rows[1] and "nothing is waiting\n" or tables.render(rows, {
             ":mark", "NODE:node", "ADDRESS:handle:address", "NAME:name", "WAITS FOR:target",
             "COUNT:count:number", "OLDEST:seconds:time", "AT:place",
-        })
+        }, count)
     end)
 end

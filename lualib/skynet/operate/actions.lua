@@ -11,14 +11,19 @@ function actions.call(handle, ...)
     return table.pack(skynet.call(handle, "lua", ...))
 end
 
---- Ends the services, or only the message that each is stuck in.
+--- Ends the services, or only the message that each is in the middle of.
 ---@param target string
 ---@param only_interrupt boolean
 ---@return integer[] handles
 function actions.kill(target, only_interrupt)
-    local handles = figures.find(target)
-    for _, handle in ipairs(handles) do
-        skynet.command(only_interrupt and "SIGNAL" or "KILL", skynet.address(handle))
+    local handles = {}
+    for _, service in ipairs(figures.largest(target, "busy", math.maxinteger)) do
+        if service.handle == skynet.self() then
+            error("that service answers these commands, and cannot be ended", 0)
+        elseif not only_interrupt or service.busy > 0 then
+            skynet.command(only_interrupt and "SIGNAL" or "KILL", skynet.address(service.handle))
+            handles[#handles + 1] = service.handle
+        end
     end
     return handles
 end

@@ -68,15 +68,6 @@ local GUARDED = {
     end,
 }
 
----@param host string
----@return boolean
-local function is_loopback(host)
-    return host == "localhost"
-        or host == "::1"
-        or host == "[::1]"
-        or host:find "^127%.%d+%.%d+%.%d+$" ~= nil
-end
-
 ---@async
 ---@param request string up to the empty line
 ---@return integer status
@@ -87,8 +78,8 @@ local function answer(request)
     local host = request:match "\r\n[Hh][Oo][Ss][Tt]: *([^\r]*)" or "localhost"
     if not method then
         return 400, "this is not an HTTP request\n"
-    elseif method ~= "GET" then
-        return 405, "only GET is served\n"
+    elseif method ~= "GET" and method ~= "HEAD" then
+        return 405, "only GET and HEAD are served\n"
     elseif OPEN[path] then
         return OPEN[path]()
     elseif not GUARDED[path] then
@@ -98,7 +89,7 @@ local function answer(request)
         if not core.is_admin_token(token or "") then
             return 401, "send admin_token as: Authorization: Bearer TOKEN\n"
         end
-    elseif not is_loopback((host:gsub(":%d+$", ""))) then
+    elseif not core.is_loopback((host:gsub(":%d+$", ""))) then
         -- A web page can have its own name resolve to this machine, but cannot choose this header.
         return 403, "without admin_token, only requests for localhost are served\n"
     end
@@ -126,6 +117,7 @@ local function serve(id)
             "X-Content-Type-Options: nosniff",
             "Content-Security-Policy: " .. POLICY,
         }
+        body = request:find "^HEAD" and "" or body
         socket.write(id, table.concat(head, "\r\n") .. "\r\n\r\n" .. body)
     end
 end
@@ -135,12 +127,9 @@ end
 function admin.start(address)
     local host, port = address:match "^%[?(.-)%]?:(%d+)$"
     if not host then
-        -- Older programs may have a key of their own by this name.
         return require("skynet.logging").warning(
             ("admin is %q, which is no host:port, so nothing is served"):format(address)
         )
-    elseif not is_loopback(host) and not core.has_admin_token() then
-        error(("admin is %q, which is not loopback; set admin_token too"):format(address), 0)
     end
     local clients = 0
     ---@async

@@ -1,9 +1,10 @@
---- What the operator's commands share: finding a node, asking it, and printing.
+--- What the operator's commands share: finding a node, asking it, and their exit status.
 local arguments = require "skynet.toolkit.arguments"
 local control = require "skynet.operate.control"
 local json = require "skynet.operate.json"
 local skynet = require "skynet"
 local system = require "skynet.toolkit.system"
+local tables = require "skynet.operate.tables"
 
 local SYSTEMD_FOLDER = "/run/skyharbor"
 
@@ -49,17 +50,16 @@ local function find_socket(options)
 end
 
 ---@param words string[]
----@param usage string
 ---@param least integer plain words
 ---@param most number
 ---@param kinds? table<string, string> the command's own options
 ---@return skynet.operate.Client
-function Client.new(words, usage, least, most, kinds)
+function Client.new(words, least, most, kinds)
     kinds = kinds or {}
     kinds.config, kinds.pid, kinds.node, kinds.json = "text", "count", "text", "flag"
     local options = arguments.parse(words, kinds, { c = "config", n = "node" })
-    if #options < least or #options > most or options.settings[1] then
-        arguments.refuse("usage: skyharbor %s", usage)
+    if #options < least or #options > most then
+        error(arguments.MISUSE)
     end
     return setmetatable(
         { options = options, socket = find_socket(options), is_partial = false },
@@ -71,12 +71,16 @@ end
 ---@param seconds number
 ---@param command string
 function Client:ask(seconds, command, ...)
-    local ok, reply =
-        control.exchange(self.socket, skynet.packstring(command, ...), math.ceil(seconds) + 5)
-    if not ok then
-        error({ failure = (reply:gsub("^call failed: .-inspector.-: ", "", 1)) })
+    local request = skynet.packstring(command, ...)
+    local is_whole, reply = control.exchange(self.socket, request, math.ceil(seconds) + 5)
+    local ok, result = false, reply
+    if is_whole then
+        ok, result = skynet.unpack(reply)
     end
-    return skynet.unpack(reply)
+    if not ok then
+        arguments.fail("%s", tables.plain(result))
+    end
+    return result
 end
 
 ---@param node string
@@ -109,7 +113,7 @@ function Client:results(seconds, command, ...)
             if answer.error then
                 self.is_partial = true
                 io.stderr:write(
-                    Client.plain(("node %s: %s"):format(answer.node, answer.error)),
+                    tables.plain(("node %s: %s"):format(answer.node, answer.error)),
                     "\n"
                 )
             elseif answer.result ~= nil then
@@ -119,17 +123,24 @@ function Client:results(seconds, command, ...)
     end)
 end
 
---- The one service that the operator means.
+--- All the services that the operator may mean, of which there is at least one.
 ---@param target string
----@return string node
----@return integer handle
-function Client:locate_one(target)
+---@return { [1]: string, [2]: integer }[] places each a node and a handle
+function Client:locate(target)
     local found = {}
     for node, handles in self:results(5, "locate", target) do
         for _, handle in ipairs(handles) do
             found[#found + 1] = { node, handle }
         end
     end
+    return found[1] and found or Client.no_such(target)
+end
+
+---@param target string
+---@return string node
+---@return integer handle
+function Client:locate_one(target)
+    local found = self:locate(target)
     if #found > 1 then
         arguments.refuse(
             "%d services are called %s; give an address, such as %s, or --node",
@@ -138,14 +149,13 @@ function Client:locate_one(target)
             skynet.address(found[1][2])
         )
     end
-    local only = found[1] or Client.no_such(target)
-    return only[1], only[2]
+    return found[1][1], found[1][2]
 end
 
 ---@param target string
 ---@return any never
 function Client.no_such(target)
-    error({ failure = "there is no service " .. target })
+    arguments.fail("there is no service %s", target)
 end
 
 --- A word from the command line: a Lua constant or table if it reads as one, else the text.
@@ -168,73 +178,6 @@ function Client.value_of(word)
         arguments.refuse("cannot read %s: %s", word, value)
     end
     return value
-end
-
----- Printing
-
---- Text that cannot move the cursor.
----@param text any
----@return string
-function Client.plain(text)
-    return (json.valid_text(tostring(text)):gsub("%c", "?"):gsub("\xc2[\x80-\x9f]", "?"))
-end
-
----@param value number
----@param step integer
----@param units string[]
-local function scaled(value, step, units)
-    local unit = 1
-    while math.abs(value) >= step and units[unit + 1] do
-        value, unit = value / step, unit + 1
-    end
-    return ((math.abs(value) < 100 and unit > 1) and "%.1f%s" or "%.0f%s"):format(
-        value,
-        units[unit]
-    )
-end
-
---- How a column shows its values. All but text stand to the right.
----@type table<string, fun(value: any): string>
-Client.FORMATS = {
-    address = skynet.address,
-    count = function(n)
-        return scaled(n, 1000, { "", "k", "M", "G" })
-    end,
-    bytes = function(n)
-        return scaled(n, 1024, { " B", " KiB", " MiB", " GiB" })
-    end,
-    time = function(seconds)
-        return scaled(seconds * 1e6, 1000, { " us", " ms", " s" })
-    end,
-    share = function(share)
-        return ("%.1f%%"):format(share * 100)
-    end,
-    number = tostring,
-}
-
---- Columns are "HEADING:field" or "HEADING:field:format".
----@param rows table[]
----@param columns string[]
----@return string
-function Client.table(rows, columns)
-    local lines = {}
-    for at, column in ipairs(columns) do
-        local heading, field, format = column:match "^([^:]*):([^:]*):?(.*)$"
-        local cells, width = { [0] = heading }, #heading
-        for i, row in ipairs(rows) do
-            local value = row[field]
-            cells[i] = value == nil and "-"
-                or Client.plain((Client.FORMATS[format] or tostring)(value))
-            width = math.max(width, utf8.len(cells[i]) or 0)
-        end
-        for i = 0, #rows do
-            local gap = (" "):rep(width - utf8.len(cells[i]))
-            local cell = (format == "" or format == "address") and cells[i] .. gap
-                or gap .. cells[i]
-            lines[i + 1] = at == 1 and cell or lines[i + 1] .. "  " .. cell
-        end
-    end
-    return (table.concat(lines, "\n") .. "\n"):gsub(" +\n", "\n") .. ""
 end
 
 --- Prints `data` as JSON or what `render` makes, and gives the exit status.

@@ -12,15 +12,17 @@
 
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/stat.h>
 #include <sys/un.h>
-#include <termios.h>
 #include <unistd.h>
 
 enum {
     READ_BYTES = 65536,
-    BACKLOG = 64
+    BACKLOG = 64,
+    CONNECT_US = 500000
 };
 
 struct client {
@@ -152,9 +154,14 @@ static int open_socket(const char *path, int (*attach)(int, const struct sockadd
     return -1;
 }
 
+/* The backlog of a frozen node fills up, and connect() would then wait for good. */
 static int connect_to(int fd, const struct sockaddr *address, socklen_t size)
 {
-    return connect(fd, address, size);
+    struct timeval patience = {.tv_usec = CONNECT_US}, none = {0};
+    setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
+    if (TEMP_FAILURE_RETRY(connect(fd, address, size)) != 0)
+        return -1;
+    return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof none);
 }
 
 static int bind_to(int fd, const struct sockaddr *address, socklen_t size)
@@ -162,33 +169,39 @@ static int bind_to(int fd, const struct sockaddr *address, socklen_t size)
     return bind(fd, address, size) == 0 ? listen(fd, BACKLOG) : -1;
 }
 
-/* Whether a node listens there. The files of one that was killed are removed. */
+static bool has_process(long pid)
+{
+    return pid > 0 && pid != getpid() && kill((pid_t)pid, 0) == 0;
+}
+
+/* Whether a node listens there. The files of one that was killed are removed, but not those of one
+ * that is about to listen. */
 static bool is_alive(const char *folder, long pid)
 {
     char *path = must_format("%s/%ld.sock", folder, pid);
     int fd = open_socket(path, connect_to);
+    bool listens = fd >= 0 || errno == EAGAIN;
     if (fd >= 0) {
         close(fd);
-    } else if (errno == ECONNREFUSED) {
+    } else if (errno == ECONNREFUSED && !has_process(pid)) {
         unlink(path);
         memcpy(path + strlen(path) - 4, "conf", sizeof "conf");
         unlink(path);
     }
     free(path);
-    return fd >= 0;
+    return listens;
 }
 
-/* Pushes the config of each running node, by its pid. Without `probes`, a process is proof enough.
- */
-static void push_nodes(lua_State *L, const char *folder, bool probes)
+/* Pushes the config of each running node, by its pid. With `only_tidy`, it passes over those that
+ * have a process. */
+static void push_nodes(lua_State *L, const char *folder, bool only_tidy)
 {
     lua_newtable(L);
     DIR *listing = opendir(folder);
     for (const struct dirent *entry; listing && (entry = readdir(listing));) {
         char *rest, link[NAME_MAX], config[PATH_MAX];
         long pid = strtol(entry->d_name, &rest, 10);
-        bool seems_alive = !probes && pid != getpid() && pid > 0 && kill((pid_t)pid, 0) == 0;
-        if (strcmp(rest, ".sock") != 0 || seems_alive || !is_alive(folder, pid))
+        if (strcmp(rest, ".sock") != 0 || (only_tidy && has_process(pid)) || !is_alive(folder, pid))
             continue;
         snprintf(link, sizeof link, "%ld.conf", pid);
         ssize_t size = readlinkat(dirfd(listing), link, config, sizeof config);
@@ -215,7 +228,9 @@ static int l_listen(lua_State *L)
         return luaL_error(L, "cannot make %s: %s", folder, strerror(errno));
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
         return luaL_error(L, "%s must be a folder that only this user can enter", folder);
-    push_nodes(L, folder, false);
+    push_nodes(L, folder, true);
+    /* Held for good. systemd-tmpfiles clears out old files, but not in a folder that is locked. */
+    flock(open(folder, O_RDONLY | O_CLOEXEC), LOCK_SH | LOCK_NB);
 
     control.socket_path = must_format("%s/%d.sock", folder, (int)getpid());
     control.link_path = must_format("%s/%d.conf", folder, (int)getpid());
@@ -248,7 +263,7 @@ static int l_folder(lua_State *L)
 
 static int l_nodes(lua_State *L)
 {
-    push_nodes(L, luaL_checkstring(L, 1), true);
+    push_nodes(L, luaL_checkstring(L, 1), false);
     return 1;
 }
 
@@ -284,33 +299,12 @@ static int l_exchange(lua_State *L)
     return 2;
 }
 
-static struct termios usual_terminal;
-
-static void restore_terminal(uint64_t deadline_ns)
-{
-    tcsetattr(STDIN_FILENO, TCSANOW, &usual_terminal);
-}
-
-static int l_read_keys_singly(lua_State *L)
-{
-    bool is_terminal = tcgetattr(STDIN_FILENO, &usual_terminal) == 0;
-    if (is_terminal) {
-        struct termios single = usual_terminal;
-        single.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
-        node_at_stop(STOP_MESH, restore_terminal);
-        tcsetattr(STDIN_FILENO, TCSANOW, &single);
-    }
-    lua_pushboolean(L, is_terminal);
-    return 1;
-}
-
 int luaopen_skynet_operate_control(lua_State *L)
 {
     static const luaL_Reg functions[] = {{"listen", l_listen},
                                          {"folder", l_folder},
                                          {"nodes", l_nodes},
                                          {"exchange", l_exchange},
-                                         {"read_keys_singly", l_read_keys_singly},
                                          {0}};
     luaL_newlib(L, functions);
     return 1;

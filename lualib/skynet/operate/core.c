@@ -18,8 +18,33 @@ static int check_admin_token(const char *value, struct error *err)
     return strlen(value) >= 16 ? 0 : fail(err, "it must have at least 16 characters");
 }
 
+static bool is_loopback(const char *host)
+{
+    struct in_addr address;
+    return strcmp(host, "localhost") == 0 || strcmp(host, "::1") == 0 ||
+           strcmp(host, "[::1]") == 0 ||
+           (inet_pton(AF_INET, host, &address) == 1 && ntohl(address.s_addr) >> 24 == 127);
+}
+
+/* A program for skynet may have a key of this name, for a user or a port. It is only warned of. */
+static int check_admin(const char *value, struct error *err)
+{
+    double port;
+    if (!strchr(value, ':'))
+        return 0;
+    if (config_parse_address(value, &port, err) < 0)
+        return -1;
+    char *host = must_copy(value, (size_t)(strrchr(value, ':') - value));
+    bool is_guarded = is_loopback(host) || config_text("admin_token");
+    free(host);
+    return is_guarded ? 0 : fail(err, "that is not loopback, so set admin_token too");
+}
+
 const struct config_key operate_config_keys[] = {
-    {.name = "admin", .help = "host:port for /metrics, /healthz, /readyz and the status page."},
+    {.name = "admin",
+     .check = check_admin,
+     .is_common_word = true,
+     .help = "host:port for /metrics, /healthz, /readyz and the status page."},
     {.name = "admin_token",
      .secret = true,
      .check = check_admin_token,
@@ -27,6 +52,18 @@ const struct config_key operate_config_keys[] = {
      .help = "What requests to `admin` must show. It is needed off loopback."},
     {0},
 };
+
+static int l_admin_address(lua_State *L)
+{
+    lua_pushstring(L, config_text("admin"));
+    return 1;
+}
+
+static int l_is_loopback(lua_State *L)
+{
+    lua_pushboolean(L, is_loopback(luaL_checkstring(L, 1)));
+    return 1;
+}
 
 static int l_has_admin_token(lua_State *L)
 {
@@ -144,32 +181,11 @@ static int l_begin_trace(lua_State *L)
     return 0;
 }
 
-static void append_integer(lua_State *L, int value)
-{
-    lua_pushinteger(L, value);
-    lua_rawseti(L, -2, (lua_Integer)lua_rawlen(L, -2) + 1);
-}
-
-static int l_references(lua_State *L)
-{
-    const struct host *host = host_of(L);
-    lua_newtable(L);
-    for (int slot = 0; slot < SLOT_COUNT; slot++) {
-        if (host->slots[slot] && slot != SLOT_FINALIZERS && slot != SLOT_OBSERVER)
-            append_integer(L, host->slots[slot]);
-    }
-    for (uint32_t i = 0; i < host->wait_capacity; i++) {
-        struct wait *wait = host->waits[i];
-        if (wait)
-            append_integer(L, wait->callback ? wait->callback : wait_fiber(wait)->reference);
-    }
-    lua_pushboolean(L, host->vm->pool != NULL);
-    return 2;
-}
-
 int luaopen_skynet_operate_core(lua_State *L)
 {
     static const luaL_Reg functions[] = {
+        {"admin_address", l_admin_address},
+        {"is_loopback", l_is_loopback},
         {"has_admin_token", l_has_admin_token},
         {"is_admin_token", l_is_admin_token},
         {"process", l_process},
@@ -180,12 +196,13 @@ int luaopen_skynet_operate_core(lua_State *L)
         {"adopt_code", l_adopt_code},
         {"observe", l_observe},
         {"begin_trace", l_begin_trace},
-        {"references", l_references},
         {0},
     };
     luaL_newlib(L, functions);
     luaL_setfuncs(L, census_functions, 0);
     luaL_setfuncs(L, survey_functions, 0);
     luaL_setfuncs(L, sampler_functions, 0);
+    luaL_setfuncs(L, heap_functions, 0);
+    luaL_setfuncs(L, closure_functions, 0);
     return 1;
 }

@@ -7,5 +7,8 @@
 extern const luaL_Reg census_functions[];
 extern const luaL_Reg survey_functions[];
 extern const luaL_Reg sampler_functions[];
+/* In the turn of the service that is looked into. */
+extern const luaL_Reg heap_functions[];
+extern const luaL_Reg closure_functions[];
 
 #endif

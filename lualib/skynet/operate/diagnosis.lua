@@ -1,4 +1,5 @@
---- Looking into this node's services: what they wait for, where their time goes, what they hold.
+--- Looking into this node's services: where their time goes, and what they hold.
+local Event = require "skynet.toolkit.event"
 local core = require "skynet.operate.core"
 local figures = require "skynet.operate.figures"
 local skynet = require "skynet"
@@ -6,6 +7,7 @@ local skynet = require "skynet"
 local diagnosis = {}
 
 local MOST_INSTANCES, MOST_TRACES, MOST_STEPS, MOST_STACKS = 1000, 32, 10000, 100000
+local LANES = 64
 
 ---@param target string
 ---@return integer[] handles
@@ -21,39 +23,20 @@ end
 ---@return table<integer, any> results
 ---@return table<integer, string> errors but for those that have ended meanwhile
 function diagnosis.ask_inside(handles, seconds, name, ...)
-    local arguments, results, errors = table.pack(...), {}, {}
-    local taken, lanes = 0, math.min(#handles, 64)
+    local request, results, errors = table.pack("OPERATE", name, ...), {}, {}
     ---@async
-    local function lane()
-        while taken < #handles do
-            taken = taken + 1
-            local handle = handles[taken]
-            if select(2, core.name_of(handle)) then
-                local ok, result = pcall(
-                    skynet.calltimeout,
-                    seconds * 100,
-                    handle,
-                    "debug",
-                    "OPERATE",
-                    name,
-                    table.unpack(arguments, 1, arguments.n)
-                )
-                results[handle] = ok and result or nil
-                errors[handle] = not ok
-                        and core.name_of(handle)
-                        and result:gsub("^call failed: ", "")
-                    or nil
-            end
+    Event.each(handles, LANES, function(handle)
+        if not select(2, core.name_of(handle)) then
+            return
         end
-        lanes = lanes - 1
-        return lanes == 0 and skynet.wakeup(results)
-    end
-    for _ = 1, lanes do
-        skynet.fork(lane)
-    end
-    if lanes > 0 then
-        skynet.wait(results)
-    end
+        local ok, result = pcall(
+            skynet.calltimeout, seconds * 100, handle, "debug", table.unpack(request, 1, request.n))
+        if ok then
+            results[handle] = result
+        elseif core.name_of(handle) then
+            errors[handle] = result:gsub("^call failed: ", "")
+        end
+    end)
     return results, errors
 end
 
@@ -91,7 +74,7 @@ end
 ---@param handles integer[]
 ---@param seconds number
 ---@return table<string, integer> counts by stack
-local function sample(handles, seconds)
+function diagnosis.sample(handles, seconds)
     local profile = { handles = {}, counts = {}, size = 0 }
     profiles[profile] = true
     for _, handle in ipairs(handles) do
@@ -117,102 +100,7 @@ end
 ---@return table<string, integer>? counts nil when there is no such service here
 function diagnosis.profile(target, seconds)
     local handles = figures.find(target)
-    return handles[1] and sample(handles, seconds)
-end
-
----- Waits
-
----@async
----@param handle integer
----@return string
-local function line_of_stuck(handle)
-    local commonest, most = "in a blocking call", 0
-    for stack, count in pairs(sample({ handle }, 0.1)) do
-        if count > most then
-            commonest, most = stack:match "%(([^(]*)%)$" or stack, count
-        end
-    end
-    return commonest
-end
-
---- An id that no service of another node or mesh has, for ":hex" or a local name.
----@param address string
----@return string?
-function diagnosis.identify(address)
-    local handle = tonumber(address:match "^:(%x+)$" or "", 16) or skynet.localname(address)
-    if not handle then
-        return nil
-    end
-    local life = core.process().life
-    for _, member in ipairs(require("skynet.harbor.core").nodes()) do
-        life = member.id == handle >> 24 and member.incarnation or life
-    end
-    return ("%x:%x"):format(life, handle)
-end
-
----@async
----@param target string as errors show it
----@param handle integer
----@return string?
-local function identify_target(target, handle)
-    local cluster = require "skynet.cluster.core"
-    local address, node = target:match "^([@.:]%S+) on node (%S+)$"
-    if not (cluster.nodes()[node] or {}).links then
-        return handle ~= 0 and diagnosis.identify(skynet.address(handle)) or nil
-    elseif cluster.nodes()[node].state == "up" then
-        address = address:find "^@" and skynet.address(cluster.query(node, address:sub(2)))
-            or address
-        return cluster.calltimeout(100, node, ".inspector", "identify", address)
-    end
-end
-
---- Alike waits are one row, with their number and the age of the oldest.
----@async
----@param least_seconds number
----@return table[]
-function diagnosis.waits(least_seconds)
-    local survey = core.survey("waits", figures.find(), tostring(least_seconds))
-    local held = core.services(nil, "busy", 16)
-    local rows, by_key, ids = {}, {}, {}
-    for _, answer in ipairs((figures.gather(survey, 20))) do
-        local handle, name, target, target_handle, seconds, place = table.unpack(answer)
-        local key = ("%d %s %s"):format(handle, target, place)
-        if ids[target] == nil then
-            local ok, id = pcall(identify_target, target, target_handle)
-            ids[target] = ok and id or false
-        end
-        if not by_key[key] then
-            by_key[key] = {
-                handle = handle,
-                name = name,
-                place = place,
-                count = 0,
-                seconds = 0,
-                target = target ~= "" and target or nil,
-                target_id = ids[target] or nil,
-            }
-            rows[#rows + 1] = by_key[key]
-        end
-        by_key[key].count, by_key[key].seconds =
-            by_key[key].count + 1, math.max(by_key[key].seconds, seconds)
-    end
-    for _, service in ipairs(held) do
-        if service.busy >= math.max(least_seconds, 0.1) and service.handle ~= skynet.self() then
-            rows[#rows + 1] = {
-                handle = service.handle,
-                name = service.name,
-                count = 1,
-                seconds = service.busy,
-                stuck = true,
-                place = line_of_stuck(service.handle),
-            }
-        end
-    end
-    local prefix = diagnosis.identify(skynet.address(skynet.self())):match "^%x+:"
-    for _, row in ipairs(rows) do
-        row.id = ("%s%x"):format(prefix, row.handle)
-    end
-    return rows
+    return handles[1] and diagnosis.sample(handles, seconds)
 end
 
 ---- Commands and heaps
@@ -235,7 +123,7 @@ end
 ---@param limit integer
 ---@return table?
 function diagnosis.heap(target, limit)
-    local largest = figures.services(target, "memory", 1).rows[1]
+    local largest = figures.largest(target, "memory", 1)[1]
     if not largest then
         return nil
     end

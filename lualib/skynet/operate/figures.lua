@@ -50,6 +50,16 @@ function figures.find(target)
     return core.handles(target and resolve(target))
 end
 
+--- Those of them with most of a figure, now. Their rates mean nothing.
+---@param target string?
+---@param figure string
+---@param limit integer
+---@return skynet.operate.Service[]
+function figures.largest(target, figure, limit)
+    take_census()
+    return (core.services(target and resolve(target), figure, limit))
+end
+
 --- Waits for a survey's answers, but not for those of services that are stuck.
 ---@async
 ---@param survey skynet.operate.Survey

@@ -1,11 +1,11 @@
 --- What runs inside a service for the inspector. Requests are observed only while somebody looks.
 local core = require "skynet.operate.core"
-local histogram = require "skynet.operate.histogram"
 local skynet = require "skynet"
 
 local inside = {}
 
 local MOST_COMMANDS, MEASURED_FOR = 200, 1500
+local REMEMBERED = 1000 -- tables, whose growth the next look can tell
 
 --- By command, while they are measured.
 ---@type table<string, skynet.operate.Histogram>?
@@ -26,7 +26,7 @@ function Timing:__close()
     if not histograms[name] then
         histograms[name], command_count = {}, command_count + 1
     end
-    histogram.add(histograms[name], skynet.hpc() - self.began)
+    require("skynet.operate.histogram").add(histograms[name], skynet.hpc() - self.began)
 end
 
 ---@async
@@ -76,15 +76,35 @@ function inside.arm_trace(prefix, command, seconds)
     update_observer()
 end
 
+--- The last look's rows, by path.
+---@type table<string, { bytes: integer, entries: integer }>?
+local last_look
+
 ---@param limit integer
+---@return { tables: table[], is_first: boolean }
 function inside.heap(limit)
-    return require "skynet.operate.heap"(limit)
+    local earlier, tables = last_look, {}
+    local largest = core.largest_tables(_G, package.loaded, earlier, math.max(limit, REMEMBERED))
+    last_look = {}
+    for i, found in ipairs(largest) do
+        local row = { path = found[1], bytes = found[2], entries = found[3] }
+        local before = earlier and (earlier[row.path] or { bytes = 0, entries = 0 })
+        if before then
+            row.bytes_growth = row.bytes - before.bytes
+            row.entries_growth = row.entries - before.entries
+        end
+        last_look[row.path] = last_look[row.path] or row
+        tables[i] = i <= limit and row or nil
+    end
+    return { tables = tables, is_first = not earlier }
 end
 
 ---@async
 ---@return string[]|{ refusal: string } notes
 function inside.reload(...)
-    local ok, result = pcall(require "skynet.operate.reload.apply", ...)
+    local apply = require "skynet.operate.reload.apply"
+    package.loaded["skynet.operate.reload.apply"] = nil -- there may be a million instances
+    local ok, result = pcall(apply, ...)
     return ok and result or { refusal = tostring(result) }
 end
 

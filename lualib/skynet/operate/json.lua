@@ -17,39 +17,65 @@ function json.valid_text(text)
     return table.concat(pieces, "\u{fffd}")
 end
 
+---@param text string
+---@return string
+local function encode_string(text)
+    if not text:find '^[ !#-Z^-~]*$' then
+        text = json.valid_text(text):gsub('[%c"\\]', escape):gsub("\xc2[\x80-\x9f]", escape)
+    end
+    return '"' .. text .. '"'
+end
+
+--- With no more digits than it takes to read back the same.
+---@param number number
+---@return string
+local function encode_float(number)
+    if number - number ~= 0 then
+        return "null"
+    end
+    for digits = 15, 16 do
+        local text = ("%." .. digits .. "g"):format(number)
+        if tonumber(text) == number then
+            return text
+        end
+    end
+    return ("%.17g"):format(number)
+end
+
+---@param value table
+---@return string
+local function encode_table(value)
+    local count, items, is_list = 0, {}, true
+    for _ in pairs(value) do
+        count = count + 1
+        is_list = is_list and value[count] ~= nil
+    end
+    for key, item in pairs(value) do
+        if is_list then
+            items[key] = json.encode(item)
+        else
+            items[#items + 1] = encode_string(tostring(key)) .. ":" .. json.encode(item)
+        end
+    end
+    if is_list then
+        return "[" .. table.concat(items, ",") .. "]"
+    end
+    table.sort(items)
+    return "{" .. table.concat(items, ",") .. "}"
+end
+
+local ENCODERS = {
+    integer = tostring,
+    float = encode_float,
+    boolean = tostring,
+    table = encode_table,
+}
+
 ---@param value any
 ---@return string
 function json.encode(value)
-    if type(value) == "number" then
-        local is_finite = value - value == 0
-        return math.type(value) == "integer" and tostring(value)
-            or is_finite and ("%.14g"):format(value)
-            or "null"
-    elseif type(value) == "boolean" or value == nil then
-        return value == nil and "null" or tostring(value)
-    elseif type(value) ~= "table" then
-        return '"'
-            .. json.valid_text(tostring(value))
-                :gsub('[%c"\\]', escape)
-                :gsub("\xc2[\x80-\x9f]", escape)
-            .. '"'
-    end
-    local count, parts = 0, {}
-    for _ in pairs(value) do
-        count = count + 1
-    end
-    local is_list = count == #value
-    for key, item in pairs(value) do
-        is_list = is_list and math.type(key) == "integer" and key >= 1 and key <= count
-        parts[#parts + 1] = { key, json.encode(item) }
-    end
-    table.sort(parts, function(a, b)
-        return is_list and a[1] < b[1] or not is_list and tostring(a[1]) < tostring(b[1])
-    end)
-    for i, part in ipairs(parts) do
-        parts[i] = is_list and part[2] or json.encode(tostring(part[1])) .. ":" .. part[2]
-    end
-    return (is_list and "[%s]" or "{%s}"):format(table.concat(parts, ","))
+    local encode = ENCODERS[math.type(value) or type(value)]
+    return encode and encode(value) or value == nil and "null" or encode_string(tostring(value))
 end
 
 return json

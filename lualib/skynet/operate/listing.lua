@@ -1,6 +1,7 @@
 --- The table of services that `services` and `top` show.
 local Client = require "skynet.operate.client"
 local arguments = require "skynet.toolkit.arguments"
+local tables = require "skynet.operate.tables"
 
 local listing = {}
 
@@ -52,7 +53,7 @@ end
 ---@param count integer
 ---@return string
 function listing.render(rows, count)
-    return Client.table(rows, {
+    return tables.render(rows, {
         "NODE:node",
         "ADDRESS:handle:address",
         "NAME:name",
@@ -63,7 +64,7 @@ function listing.render(rows, count)
         "MEMORY:memory:bytes",
         "QUEUE:queue:number",
         "DELAY:delay:time",
-    }) .. (count > #rows and ("%d more; see --limit\n"):format(count - #rows) or "")
+    }, count)
 end
 
 return listing

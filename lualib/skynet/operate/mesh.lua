@@ -1,5 +1,6 @@
 --- Reaching the inspectors of the other nodes: the members of the mesh, and the cluster nodes that
 --- this one has a link to. A node's label is its harbor id as text, or its cluster name.
+local Event = require "skynet.toolkit.event"
 local cluster = require "skynet.cluster.core"
 local directory = require "skynet.directory"
 local skynet = require "skynet"
@@ -17,14 +18,26 @@ end
 ---@async
 function mesh.joined()
     while mesh.own_label() ~= "0" do
-        if
-            select(2, pcall(directory.put, SPACE, mesh.own_label(), "", skynet.self(), true))
-            == true
-        then
+        local ok, is_put = pcall(directory.put, SPACE, mesh.own_label(), "", skynet.self(), true)
+        if ok and is_put then
             return
         end
         skynet.sleep(100)
     end
+end
+
+---@async
+---@param label string
+---@param patience number centiseconds
+local function call_inspector(label, patience, ...)
+    local member = directory.get(SPACE, label)
+    local handle = label == mesh.own_label() and skynet.self() or member and member.owner
+    if handle then
+        return skynet.calltimeout(patience, handle, "lua", ...)
+    elseif not cluster.nodes()[label] then
+        error(("there is no node %s"):format(label), 0)
+    end
+    return cluster.calltimeout(patience, label, ".inspector", ...)
 end
 
 --- What `command` gives on the node with this label.
@@ -33,16 +46,11 @@ end
 ---@param seconds number
 ---@param command string
 function mesh.at(label, seconds, command, ...)
-    if label == mesh.own_label() then
-        return skynet.calltimeout(seconds * 100, skynet.self(), "lua", command, ...)
+    local ok, result = call_inspector(label, seconds * 100, command, ...)
+    if not ok then
+        error(result, 0)
     end
-    local member = directory.get(SPACE, label)
-    if member then
-        return skynet.calltimeout(seconds * 100, member.owner, "lua", command, ...)
-    elseif not cluster.nodes()[label] then
-        error(("there is no node %s"):format(label), 0)
-    end
-    return cluster.calltimeout(seconds * 100, label, ".inspector", command, ...)
+    return result
 end
 
 ---@return string[] labels this node's first
@@ -72,19 +80,14 @@ end
 ---@param ask async fun(label: string): any
 ---@return skynet.operate.Answer[]
 local function ask_all(all, ask)
-    local answers, left = {}, #all
+    local jobs, answers = {}, {}
     for i, label in ipairs(all) do
-        ---@async
-        skynet.fork(function()
-            local ok, result = pcall(ask, label)
-            answers[i] = { node = label, [ok and "result" or "error"] = result }
-            left = left - 1
-            if left == 0 then
-                skynet.wakeup(answers)
-            end
-        end)
+        jobs[i] = Event.fork(ask, label)
     end
-    skynet.wait(answers)
+    for i, job in ipairs(jobs) do
+        local ok, result = job:wait()
+        answers[i] = { node = all[i], [ok and "result" or "error"] = result }
+    end
     return answers
 end
 
@@ -119,12 +122,7 @@ function mesh.everywhere(seconds, command, ...)
     local arguments = table.pack(...)
     ---@async
     return ask_all(without_aliases(labels()), function(label)
-        local ok, result =
-            pcall(mesh.at, label, seconds, command, table.unpack(arguments, 1, arguments.n))
-        if not ok then
-            error((tostring(result):gsub("^call failed: .-inspector.-: ", "", 1)), 0)
-        end
-        return result
+        return mesh.at(label, seconds, command, table.unpack(arguments, 1, arguments.n))
     end)
 end
 

@@ -3,9 +3,11 @@
 local core = require "skynet.operate.core"
 local diagnosis = require "skynet.operate.diagnosis"
 local figures = require "skynet.operate.figures"
+local files = require "skynet.toolkit.files"
 local make_plan = require "skynet.operate.reload.plan"
 local sharedata = require "skynet.sharedata"
 local skynet = require "skynet"
+local system = require "skynet.toolkit.system"
 
 local reload = {}
 
@@ -31,14 +33,24 @@ local function usual_paths(name)
     return paths
 end
 
---- The loaded files that the operator means: the usual ones, or else those that end so.
+---@param path string
+---@return string? real_path nil when there is no such file
+local function real_path(path)
+    return system.kind(path) == "file" and system.absolute(path) or nil
+end
+
+--- The loaded files that the operator means: the usual ones, however their paths are written, or
+--- else those that end so.
 ---@param name string
 ---@param paths table<string, true> all that contain its last word
 ---@return table<string, true>
 local function choose(name, paths)
-    local chosen = {}
+    local chosen, usual = {}, {}
     for _, path in ipairs(usual_paths(name)) do
-        chosen[path] = paths[path]
+        usual[real_path(path) or path] = true
+    end
+    for path in pairs(paths) do
+        chosen[path] = usual[real_path(path) or path]
     end
     local ending = "/" .. name:gsub("%.lua$", ""):gsub("%.", "/") .. ".lua"
     for path in pairs(not next(chosen) and paths or {}) do
@@ -88,13 +100,11 @@ local function find_groups(name)
     return groups
 end
 
---- As Lua reads a file, and known to compile.
+--- Raises unless it compiles.
 ---@param path string
 ---@return string
 local function read_source(path)
-    local file <close>, problem = io.open(path, "rb")
-    local text = (file or error("cannot open " .. problem, 0)):read "a"
-    text = text:gsub("^\xEF\xBB\xBF", ""):gsub("^#[^\n]*", "")
+    local text = files.read_source(path) or error("cannot read " .. path, 0)
     local chunk, mistake = load(text, "@" .. path, "t")
     return chunk and text or error(mistake, 0)
 end
@@ -104,6 +114,7 @@ end
 ---@field done integer
 ---@field notes table<string, integer> how many instances each is true of
 ---@field errors table<string, integer>
+---@field is_found? boolean the file is loaded, or could be
 ---@field applied? boolean
 
 ---@async
@@ -155,8 +166,14 @@ function reload.prepare_reload(name, is_trial)
     for _, group in ipairs(groups) do
         texts[group.path] = texts[group.path] or read_source(group.path)
     end
+    -- With no instance now, it is still the code of those that start later.
+    for _, path in ipairs(groups[1] and {} or usual_paths(name)) do
+        texts[path] = path:find "%.lua$" and real_path(path) and read_source(path) or nil
+    end
     prepared[name] = not is_trial and texts or nil
-    return run(groups, texts, is_trial and "try" or "prepare", {})
+    local report = run(groups, texts, is_trial and "try" or "prepare", {})
+    report.is_found = next(texts) ~= nil
+    return report
 end
 
 --- The cache changes first, so that an instance which starts meanwhile has a known version.
@@ -169,7 +186,7 @@ function reload.commit_reload(name)
     for path, text in pairs(texts) do
         versions[path] = core.install_code(path, text)
     end
-    -- A node with no instance now may have the old file in its cache.
+    -- The cache may have the old file under another spelling of its path.
     for _, path in ipairs(usual_paths(name)) do
         if not texts[path] then
             skynet.cache.clear(path)

@@ -69,4 +69,26 @@ function Event.fork(f, ...)
     return job
 end
 
+--- Calls `f` with each item, in at most `lanes` coroutines at a time.
+---@async
+---@generic T
+---@param items T[]
+---@param lanes integer
+---@param f async fun(item: T)
+function Event.each(items, lanes, f)
+    local taken, jobs = 0, {}
+    for i = 1, math.min(lanes, #items) do
+        ---@async
+        jobs[i] = Event.fork(function()
+            while taken < #items do
+                taken = taken + 1
+                f(items[taken])
+            end
+        end)
+    end
+    for _, job in ipairs(jobs) do
+        job:join()
+    end
+end
+
 return Event

@@ -32,6 +32,14 @@ function files.read(path)
     return file and file:read "a"
 end
 
+--- As Lua reads a file: without a byte order mark, or a first line that starts with "#".
+---@param path string
+---@return string? text
+function files.read_source(path)
+    local text = files.read(path)
+    return text and (text:gsub("^\xef\xbb\xbf", ""):gsub("^#[^\n]*", ""))
+end
+
 --- Makes the folders that it needs.
 ---@param path string
 ---@param text string

@@ -14,6 +14,7 @@
 #include <limits.h>
 #include <sodium.h>
 #include <sys/stat.h>
+#include <termios.h>
 #include <unistd.h>
 #include <uv.h>
 
@@ -163,8 +164,42 @@ static int built_in_files(lua_State *L)
     return 1;
 }
 
+static struct termios usual_terminal;
+static _Atomic bool has_changed_terminal;
+
+static void restore_terminal(void)
+{
+    if (has_changed_terminal)
+        tcsetattr(STDIN_FILENO, TCSANOW, &usual_terminal);
+}
+
+static int read_keys_singly(lua_State *L)
+{
+    if (!has_changed_terminal && tcgetattr(STDIN_FILENO, &usual_terminal) == 0) {
+        struct termios single = usual_terminal;
+        single.c_lflag &= ~(tcflag_t)(ICANON | ECHO);
+        has_changed_terminal = true;
+        tcsetattr(STDIN_FILENO, TCSANOW, &single);
+    }
+    lua_pushboolean(L, has_changed_terminal);
+    return 1;
+}
+
+static void end_by_signal(int number)
+{
+    restore_terminal();
+    _exit(128 + number);
+}
+
+static int end_on_signals(lua_State *L)
+{
+    node_trap_signals(end_by_signal);
+    return 0;
+}
+
 static int exit_node(lua_State *L)
 {
+    restore_terminal();
     node_abort((int)luaL_checkinteger(L, 1));
     return 0;
 }
@@ -185,6 +220,8 @@ int luaopen_skynet_toolkit_system(lua_State *L)
         {"use_real_time", use_real_time},
         {"drain_log", drain_log},
         {"built_in_files", built_in_files},
+        {"read_keys_singly", read_keys_singly},
+        {"end_on_signals", end_on_signals},
         {"exit", exit_node},
         {NULL, NULL},
     };

@@ -20,8 +20,4 @@ function control.nodes(folder) end
 ---@return string reply packed values, or the cause
 function control.exchange(path, request, seconds) end
 
---- Has the terminal give each key at once and show none, until the process ends.
----@return boolean is_terminal
-function control.read_keys_singly() end
-
 return control

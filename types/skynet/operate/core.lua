@@ -75,6 +75,13 @@ function core.local_names() end
 ---@return boolean? is_lua
 function core.name_of(handle) end
 
+---@return string? address nil also when the key is the program's own
+function core.admin_address() end
+
+---@param host string
+---@return boolean
+function core.is_loopback(host) end
+
 ---@return boolean
 function core.has_admin_token() end
 
@@ -106,8 +113,22 @@ function core.observe(observer) end
 ---@param command string
 function core.begin_trace(id, command) end
 
----@return integer[] places in the registry of all that the runtime holds for this service
----@return boolean is_pooled
-function core.references() end
+--- Each row is a path, the estimated bytes and the entries, largest first.
+---@param globals table
+---@param loaded table
+---@param passed_over table?
+---@param limit integer
+---@return { [1]: string, [2]: integer, [3]: integer }[]
+function core.largest_tables(globals, loaded, passed_over, limit) end
+
+--- Gives four values for each reference: its key, its kind, its holder and the closure. The kind is
+--- "field", "key", "upvalue", "uservalue", "frame" or "local". The key is a field's own, and for
+--- the rest `level << 32 | index`.
+---@param globals table
+---@param loaded table
+---@param passed_over table?
+---@param source string as debug.getinfo has it
+---@return any[]
+function core.find_closures(globals, loaded, passed_over, source) end
 
 return core

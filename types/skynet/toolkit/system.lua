@@ -54,6 +54,13 @@ function system.drain_log() end
 ---@return table<string, string> contents by the rest of the path
 function system.built_in_files(folder) end
 
+--- Has the terminal give each key at once and show none, until `exit` or a signal.
+---@return boolean is_terminal
+function system.read_keys_singly() end
+
+--- Has SIGINT, SIGTERM and SIGHUP end the process at once, as they do any command.
+function system.end_on_signals() end
+
 --- Has the node end with this status. Returns at once.
 ---@param status integer
 function system.exit(status) end

@@ -87,7 +87,7 @@ return function(configs, report)
             return
         end
         seen[absolute] = true
-        local source = (files.read(path) or ""):gsub("^\xef\xbb\xbf", ""):gsub("^#", "--")
+        local source = files.read_source(path) or ""
         local compiled, problem = load(source, "=")
         -- A file in the config language may hold $NAME, which is not Lua.
         if not compiled and not (source:find "%$[%a_]" and inspect.table(path)) then

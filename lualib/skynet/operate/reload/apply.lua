@@ -1,13 +1,15 @@
 --- Carries out a plan in this service. Each closure of the file gets a successor that shares its
 --- variables, and every reference to it is changed. All is prepared before anything is changed.
 local core = require "skynet.operate.core"
-local walk = require "skynet.operate.walk"
 
-local MAKERS = "skyharbor.reload"
+--- The registry holds what outlasts a reload, since this module is dropped after each step.
+local MAKERS, LEFT_BEHIND = "skyharbor.reload.makers", "skyharbor.reload.left_behind"
+local registry = debug.getregistry()
+registry[LEFT_BEHIND] = registry[LEFT_BEHIND] or setmetatable({}, { __mode = "k" })
 
 --- Closures that a reload has left behind, whose lines are no longer those of the known version.
 ---@type table<function, true>
-local left_behind = setmetatable({}, { __mode = "k" })
+local left_behind = registry[LEFT_BEHIND]
 
 --- A variable, as one of the closures that have it.
 ---@class skynet.reload.Cell
@@ -62,7 +64,7 @@ end
 ---@return skynet.reload.Old|false
 function Job:identify(f)
     local info, found = debug.getinfo(f, "Su"), false ---@type any, any
-    if info.source ~= "@" .. self.plan.path or left_behind[f] then
+    if left_behind[f] then
         return false
     end
     for _, old in ipairs(self.plan.old[info.lastlinedefined] or {}) do
@@ -100,10 +102,10 @@ function Job:note_variables(f, old)
 end
 
 function Job:find_closures()
-    walk(function(holder, how, key, value)
-        if type(value) ~= "function" then
-            return
-        elseif self.closures[value] == nil then
+    local found = core.find_closures(_G, package.loaded, registry[MAKERS], "@" .. self.plan.path)
+    for at = 1, #found, 4 do
+        local key, how, holder, value = table.unpack(found, at, at + 3)
+        if self.closures[value] == nil then
             self.closures[value] = self:identify(value)
             if self.closures[value] then
                 self:note_variables(value, self.closures[value] --[[@as skynet.reload.Old]])
@@ -119,7 +121,7 @@ function Job:find_closures()
                 self.holders[old.holder] = self.holders[old.holder] or holder
             end
         end
-    end, { debug.getregistry()[MAKERS] })
+    end
 end
 
 --- The variable with this key, for a closure that did not have it.
@@ -160,7 +162,7 @@ end
 ---@param key string
 ---@return function
 function Job:instantiate(key)
-    local registry, new = debug.getregistry(), self.plan.new[key]
+    local new = self.plan.new[key]
     if (registry[MAKERS] or {})[1] ~= self.plan.id then
         registry[MAKERS] = { self.plan.id }
     end
@@ -249,7 +251,7 @@ local replace = {
         debug.setuservalue(holder, f, index)
     end,
     ["local"] = function(thread, place, f)
-        debug.setlocal(thread, place[1], place[2], f)
+        debug.setlocal(thread, place >> 32, place & 0xffffffff, f)
     end,
 }
 
