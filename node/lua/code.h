@@ -2,7 +2,7 @@
  * it, and counted, so any thread may use it. */
 #ifndef NODE_LUA_CODE_H
 #define NODE_LUA_CODE_H
-#include "node/base/buffer.h"
+#include "node/lua/chunk.h"
 #include "node/lua/host.h"
 
 struct code {
@@ -12,8 +12,8 @@ struct code {
     char *path;
     uint32_t path_hash;
     struct buffer text; /* for a reload to compare with */
-    struct buffer chunk;
-    struct buffer maker; /* empty unless the node has pools and the file was text */
+    struct chunk chunk;
+    struct chunk maker; /* empty unless the node has pools and the file was text */
 };
 
 /* What the cache has for the path, which the caller releases; or NULL. */

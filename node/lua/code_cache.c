@@ -1,11 +1,10 @@
-/* The cache holds bytecode, which a state of its own loads as a copy, or on Lua 5.5 uses in place.
+/* The cache holds a chunk for each file, which a state of its own loads.
  *
  * Services in a pool share a file's prototypes but not its upvalues, and Lua has no call for that.
  * So for them the text is compiled inside a maker, a function that takes the globals and returns
  * a fresh closure of the file. Each state loads the maker once. */
 #include "node/lua/code_cache.h"
 
-#include "node/base/buffer.h"
 #include "node/lua/code.h"
 #include "node/lua/runtime.h"
 
@@ -29,8 +28,8 @@ void code_release(struct code *code)
         return;
     free(code->path);
     buffer_free(&code->text);
-    buffer_free(&code->chunk);
-    buffer_free(&code->maker);
+    chunk_free(&code->chunk);
+    chunk_free(&code->maker);
     free(code);
 }
 
@@ -85,32 +84,6 @@ void code_cache_release_all(struct vm *vm)
 
 /* ---- Compiling */
 
-static int append_to(lua_State *L, const void *bytes, size_t size, void *buffer)
-{
-    buffer_append(buffer, bytes, size);
-    return 0;
-}
-
-/* In a state of its own, so that the compiler's garbage is gone at once and counts against no
- * service. Pushes the error on `L` when it fails, unless that is NULL. */
-static int compile_into(lua_State *L, const char *text, size_t size, const char *name,
-                        struct buffer *bytecode)
-{
-    lua_State *scratch = luaL_newstate();
-    if (!scratch)
-        out_of_memory(size);
-    char mistake[1024];
-    int status = luaL_loadbufferx(scratch, text, size, name, NULL);
-    if (status == LUA_OK)
-        lua_dump(scratch, append_to, bytecode, 0);
-    else
-        snprintf(mistake, sizeof mistake, "%s", lua_tostring(scratch, -1));
-    lua_close(scratch);
-    if (status != LUA_OK && L)
-        lua_pushstring(L, mistake);
-    return status;
-}
-
 /* What Lua passes over at the start of a file: a byte order mark, and a line that starts with #. */
 static size_t preamble_size(const char *text, size_t size)
 {
@@ -142,14 +115,14 @@ static int compile(lua_State *L, const char *text, size_t size, const char *path
         code->path_hash = code->path_hash * 31 + (unsigned char)*letter;
     if (!code->was_binary && !is_builtin(path))
         buffer_append(&code->text, text, size);
-    int status = compile_into(L, text, size, name, &code->chunk);
+    int status = chunk_compile(&code->chunk, L, text, size, name);
     if (status == LUA_OK && !code->was_binary && pools_exist()) {
         struct buffer wrapped = {0};
         buffer_append(&wrapped, MAKER_OPENING, strlen(MAKER_OPENING));
         buffer_append(&wrapped, text, size);
         buffer_append(&wrapped, MAKER_CLOSING, strlen(MAKER_CLOSING));
         /* A file at the very limit of nesting fails here, and is then loaded for each service. */
-        compile_into(NULL, wrapped.bytes, wrapped.size, name, &code->maker);
+        chunk_compile(&code->maker, NULL, wrapped.bytes, wrapped.size, name);
         buffer_free(&wrapped);
     }
     free(name);
@@ -178,15 +151,23 @@ static int compile_file(lua_State *L, const char *path, struct code **result)
 
 /* ---- Loading */
 
-static int load_bytecode(lua_State *L, struct host *host, struct code *code)
+/* What a state uses in place is kept until it closes. So that is only its first version of a file,
+ * or one that reloads again and again would keep them all. */
+static int load_chunk(lua_State *L, struct vm *vm, struct code *code, const struct chunk *chunk)
+{
+    const struct code *first = map_get(&vm->codes, code->path_hash);
+    if (!first) {
+        map_put(&vm->codes, code->path_hash, code);
+        code->references++;
+    }
+    return chunk_load(chunk, L, !first || first == code);
+}
+
+static int load_own_copy(lua_State *L, struct host *host, struct code *code)
 {
     struct vm *vm = host->vm;
-    bool in_place = LUA_VERSION_NUM >= 505 && !vm->pool;
-    if (in_place && !map_put(&vm->codes, (uint64_t)code->version, code))
-        code->references++;
     size_t before_bytes = vm->memory_bytes;
-    int status =
-        luaL_loadbufferx(L, code->chunk.bytes, code->chunk.size, "=cached", in_place ? "B" : "b");
+    int status = load_chunk(L, vm, code, &code->chunk);
     if (vm->memory_bytes > before_bytes && !vm->pool)
         loaded_count_copy(host, vm->memory_bytes - before_bytes);
     return status;
@@ -200,7 +181,7 @@ static int make_closure(lua_State *L)
         MAKERS_AT = 2,
         MAKER
     };
-    const struct code *code = lua_touserdata(L, 1);
+    struct code *code = lua_touserdata(L, 1);
     const char *path = code->path;
     luaL_getsubtable(L, LUA_REGISTRYINDEX, MAKERS);
     lua_getfield(L, MAKERS_AT, path);
@@ -212,7 +193,7 @@ static int make_closure(lua_State *L)
             lua_pushnil(L);
             lua_rawset(L, MAKERS_AT);
         }
-        if (luaL_loadbufferx(L, code->maker.bytes, code->maker.size, "=cached", "b") != LUA_OK)
+        if (load_chunk(L, current_host->vm, code, &code->maker) != LUA_OK)
             return lua_error(L);
         lua_copy(L, -1, MAKER);
         lua_setfield(L, MAKERS_AT, path);
@@ -233,12 +214,12 @@ static int make_closure(lua_State *L)
 static int instantiate(lua_State *L, struct host *host, struct code *code)
 {
     int status;
-    if (host->vm->pool && code->maker.size > 0) {
+    if (host->vm->pool && code->maker.bytecode.size > 0) {
         lua_pushcfunction(L, make_closure);
         lua_pushlightuserdata(L, code);
         status = lua_pcall(L, 1, 1, 0);
     } else {
-        status = load_bytecode(L, host, code);
+        status = load_own_copy(L, host, code);
     }
     if (status == LUA_OK && code->text.size > 0)
         loaded_note(host, code, false);

@@ -31,7 +31,7 @@ struct vm {
         lua_Hook function;
         int mask, count;
     } user_hook;      /* displaced by an interruption */
-    struct map codes; /* that the state uses in place */
+    struct map codes; /* that the state uses in place, by the hash of their path */
     /* While its service is marked as RAISED: who got the error, and when it becomes uncatchable. */
     const struct fiber *raised_in;
     uint64_t unwinds_at_ns;

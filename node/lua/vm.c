@@ -1,5 +1,7 @@
 /* Lua states: their memory, their libraries, and calls into them from outside a fiber. */
 #include "node/log/log.h"
+#include "node/lua/blocks.h"
+#include "node/lua/chunk.h"
 #include "node/lua/code_cache.h"
 #include "node/lua/image.h"
 #include "node/lua/runtime.h"
@@ -11,6 +13,7 @@
 #include <sodium.h>
 
 enum {
+    SMALL_BLOCK_BYTES = 1024,
     FIRST_WARNING_BYTES = 32 << 20,
     FIRST_WARNING_FIBERS = 16384
 };
@@ -27,37 +30,50 @@ static inline bool is_built_in(const struct vm *vm, const void *block)
 }
 
 /* Room in the block is not used twice, so it is for objects, which unlike arrays do not move. */
-static inline void *allocate_new(struct vm *vm, size_t size, bool is_object)
+static inline bool fits_in_block(const struct vm *vm, size_t kind, size_t size)
 {
-    size_t padded = (size + sizeof(void *) - 1) & ~(sizeof(void *) - 1);
-    if (LIKELY(padded > vm->block_size - vm->block_used) || !is_object)
-        return malloc(size);
-    vm->block_used += padded;
-    return (char *)vm + vm->block_used - padded;
+    return block_padded(size) <= vm->block_size - vm->block_used && kind >= LUA_TSTRING;
 }
 
+static NEVER_INLINE void *allocate_with_care(struct vm *vm, void *block, size_t old_size,
+                                             size_t new_size)
+{
+    size_t total = vm->memory_bytes + new_size - (block ? old_size : 0);
+    if (UNLIKELY(total > vm->ceiling_bytes) && total > vm->memory_bytes)
+        return NULL;
+    void *moved;
+    if (!block && fits_in_block(vm, old_size, new_size)) {
+        moved = (char *)vm + vm->block_used;
+        vm->block_used += block_padded(new_size);
+    } else if (!is_built_in(vm, block)) {
+        moved = realloc(block, new_size);
+    } else if ((moved = malloc(new_size))) {
+        memcpy(moved, block, MIN_OF(old_size, new_size));
+    }
+    if (LIKELY(moved))
+        vm->memory_bytes = total;
+    return moved;
+}
+
+/* With no block, `old_size` is the kind of object. The usual cases end in a tail call. A small
+ * block is counted before it is made, which is wrong only when the process has no memory left. */
 static void *allocate(void *user_data, void *block, size_t old_size, size_t new_size)
 {
     struct vm *vm = user_data;
     if (new_size == 0) {
-        vm->memory_bytes -= block ? old_size : 0;
-        if (!is_built_in(vm, block))
+        if (UNLIKELY(is_built_in(vm, block))) {
+            vm->memory_bytes -= old_size;
+        } else if (block && !chunk_lent(block, old_size)) {
+            vm->memory_bytes -= old_size;
             free(block);
+        }
         return NULL;
     }
-    /* With no block, `old_size` is the kind of object. */
-    size_t total = vm->memory_bytes + new_size - (block ? old_size : 0);
-    if (UNLIKELY(total > vm->ceiling_bytes) && total > vm->memory_bytes)
-        return NULL;
-    bool may_resize = block && !is_built_in(vm, block);
-    void *moved = may_resize ? realloc(block, new_size)
-                             : allocate_new(vm, new_size, !block && old_size >= LUA_TSTRING);
-    if (UNLIKELY(!moved))
-        return NULL;
-    if (block && !may_resize)
-        memcpy(moved, block, MIN_OF(old_size, new_size));
-    vm->memory_bytes = total;
-    return moved;
+    if (block || new_size > SMALL_BLOCK_BYTES || vm->ceiling_bytes != SIZE_MAX ||
+        fits_in_block(vm, old_size, new_size))
+        return allocate_with_care(vm, block, old_size, new_size);
+    vm->memory_bytes += new_size;
+    return malloc(new_size);
 }
 
 static int panic(lua_State *L)

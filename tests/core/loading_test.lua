@@ -22,6 +22,40 @@ kit.case("the cache serves the first version until it forgets the file", functio
     test.eq(read_in_new_service(two), 2)
 end)
 
+kit.case("code that states use in place outlives the cache and the other states", function()
+    local source = ("sum = sum + 1.5\n"):rep(20000)
+    local path = test.write("long.lua", "return function(sum)\n" .. source .. "error(sum .. '') end")
+    local function loader()
+        local loaded
+        return test.server {
+            load = function() loaded = dofile(path) end,
+            run = function() return select(2, pcall(loaded, 1)), #string.dump(loaded) end,
+        }
+    end
+    local first, second = loader(), loader()
+    skynet.call(first, "lua", "load")
+    skynet.call(second, "lua", "load")
+    skynet.cache.clear()
+    require("skynet.manager").kill(first)
+    test.write(path, "return print")
+    dofile(path)
+    local message, size = skynet.call(second, "lua", "run")
+    test.match(message, "long.lua:20002: 30001.0$")
+    test.eq(size > 20000 * 4, true)
+end)
+
+test.case("a state counts no copy of the instructions of a file", function()
+    local path = test.write("long.lua", "local sum = 0\n" .. ("sum = sum + 1\n"):rep(100000))
+    local limited = test.server {
+        load = function()
+            _G.kept = loadfile(path)
+            skynet.memlimit(400000)
+            return #("x"):rep(1000)
+        end,
+    }
+    test.eq(skynet.call(limited, "lua", "load"), 1000)
+end)
+
 kit.case("files load as Lua itself would load them", function()
     local marked = test.write("marked.lua", "\239\187\191#!/usr/bin/lua\r\nerror 'here' -- no newline")
     test.raises("marked.lua:2: here", dofile, marked)
