@@ -131,10 +131,16 @@ static void send_out(struct holder *holder, const struct note *note, bool is_sav
     }
     if (!is_saved && !holder->needs_snapshot)
         note_write(note, &holder->unsaved);
+    /* The author goes last, since it has to wait for all the others. */
+    struct guest *author = NULL;
     EACH_GUEST (guest, holder) {
-        if (guest->is_following)
+        if (guest->is_following && guest->channel.link && guest->lease == note->lease && !author)
+            author = guest;
+        else if (guest->is_following)
             guest_send(guest, note);
     }
+    if (author)
+        guest_send(author, note);
 }
 
 static bool may_go(const struct staged *staged)
