@@ -61,6 +61,27 @@ static enum piece_fate fate_of(struct etcd_store *store, const json_t *reply, in
     return PIECE_TOO_LATE;
 }
 
+/* ---- Taking turns */
+
+/* From 1, by lease: among all nodes, or among those that have yet to write. */
+static size_t rank_of(const struct etcd_store *store, bool among_newcomers)
+{
+    size_t rank = 1;
+    MAP_EACH (lease, &store->alive)
+        rank += lease->id < store->lease.id &&
+                !(among_newcomers && map_get(&store->journal.authors, lease->id));
+    return rank;
+}
+
+/* The first goes at once. If nothing has happened a turn later, the next two go, and then four. */
+static uint64_t wait_for_turn_ms(const struct etcd_store *store, size_t rank)
+{
+    uint64_t turns = 0;
+    while (rank >>= 1)
+        turns++;
+    return turns * MAX_OF(MIN_TURN_MS, 2 * store->client.latency_ms);
+}
+
 /* ---- This node's commands */
 
 static size_t next_piece_size(const struct etcd_append *append)
@@ -80,7 +101,22 @@ static void write_now(uv_timer_t *pause)
                           .size = next_piece_size(append)};
     piece.is_last = append->written + piece.size == append->command.size;
     append->epoch = store->epoch;
+    append->join_rank = 0;
     write_piece(store, &append->call, &piece, on_written);
+}
+
+/* A join makes work for etcd and for every node. One at a time, they come as fast as that is done;
+ * all at once, they could hold up renewals until leases ran out and the nodes had to join again. */
+static void wait_to_join(struct etcd_store *store, size_t rank)
+{
+    store->append.join_rank = rank;
+    uv_timer_start(&store->append.pause, write_now, wait_for_turn_ms(store, rank), 0);
+}
+
+void append_review_join(struct etcd_store *store)
+{
+    if (store->append.join_rank && rank_of(store, true) < store->append.join_rank)
+        wait_to_join(store, rank_of(store, true));
 }
 
 /* etcd sends each piece to every node, and renewals queue behind that work. If all nodes of a large
@@ -92,7 +128,9 @@ static void write_next(struct etcd_store *store)
     uint64_t excess_ms = backlog_ms - MIN_OF(backlog_ms, HEALTHY_BACKLOG_MS);
     uint64_t spread_ms =
         MIN_OF(excess_ms * (store->alive.count / NODES_PER_BACKLOG), store->lease_ns / NS_PER_MS);
-    if (spread_ms == 0)
+    if (store->append.pieces == 0)
+        wait_to_join(store, rank_of(store, true));
+    else if (spread_ms == 0)
         write_now(&store->append.pause);
     else
         uv_timer_start(&store->append.pause, write_now, randombytes_uniform((uint32_t)spread_ms),
@@ -135,24 +173,11 @@ void append_command(struct etcd_store *store, const void *bytes, size_t size)
     }
 }
 
-/* ---- The ends of leases */
+/* ---- The ends of leases. Every node sees a lease go, and one is enough to write its end. */
 
 static bool is_dropped(const struct etcd_store *store, uint64_t lease)
 {
     return !map_get(&store->alive, lease);
-}
-
-/* Every node sees a lease go, and one is enough to write its end. The node with the least lease
- * does so at once; if the end is still missing a turn later, the next two do, then four. */
-static uint64_t wait_for_turn_ms(const struct etcd_store *store)
-{
-    size_t rank = 1;
-    MAP_EACH (lease, &store->alive)
-        rank += lease->id < store->lease.id;
-    uint64_t turns = 0;
-    while (rank >>= 1)
-        turns++;
-    return turns * MAX_OF(MIN_TURN_MS, 2 * store->client.latency_ms);
 }
 
 /* 0 when the log has every end, or will have without this node's help. */
@@ -206,7 +231,8 @@ bool append_ends(struct etcd_store *store)
     append->may_lack_ends = lacking > 0;
     if (lacking > 0 && !etcd_is_busy(&append->end_call) &&
         !uv_is_active((uv_handle_t *)&append->end_timer))
-        uv_timer_start(&append->end_timer, write_an_end, wait_for_turn_ms(store), 0);
+        uv_timer_start(&append->end_timer, write_an_end,
+                       wait_for_turn_ms(store, rank_of(store, false)), 0);
     return lacking == 0;
 }
 
@@ -220,4 +246,5 @@ void append_stop(struct etcd_store *store)
     buffer_free(&append->next_command);
     take_next_command(append);
     append->pieces = 0;
+    append->join_rank = 0;
 }

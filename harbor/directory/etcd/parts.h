@@ -47,9 +47,10 @@ struct etcd_append {
     struct etcd_call call;
     uv_timer_t pause;
     struct buffer command, next_command;
-    size_t written;  /* bytes of `command` */
-    uint64_t pieces; /* written under this lease */
-    int64_t epoch;   /* in which the piece in hand is being written */
+    size_t written;   /* bytes of `command` */
+    uint64_t pieces;  /* written under this lease */
+    int64_t epoch;    /* in which the piece in hand is being written */
+    size_t join_rank; /* while the first piece waits for its turn, and otherwise 0 */
     /* Writing the ends of other leases. */
     bool may_lack_ends;
     size_t lacking_ends; /* when they were last counted */
@@ -142,6 +143,8 @@ void watch_expect(struct etcd_store *store, int64_t revision);
 /* ---- append.c */
 
 void append_command(struct etcd_store *store, const void *bytes, size_t size);
+/* Other nodes may have joined or gone, so that this one's turn is nearer. */
+void append_review_join(struct etcd_store *store);
 /* Writes the end of each lease that etcd has dropped. True means that the log has them all. */
 bool append_ends(struct etcd_store *store);
 void append_stop(struct etcd_store *store);

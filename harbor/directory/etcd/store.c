@@ -25,6 +25,7 @@ void store_review(struct etcd_store *store)
 {
     if (!store->watch.is_open)
         return;
+    append_review_join(store);
     /* The directory has to see earlier nodes go before it sees this one come. */
     bool has_all_ends = append_ends(store);
     struct etcd_lease *lease = &store->lease;
