@@ -59,4 +59,9 @@ try() {
 
 try "$scratch/installed" by_make
 try "$scratch/package/usr" by_package
+if command -v systemd-analyze >/dev/null; then
+    # It warns of a key that it does not know, but exits with 0.
+    complaints=$(systemd-analyze verify --man=no installed/lib/systemd/system/skyharbor@.service 2>&1)
+    [[ -z $complaints ]] || { echo "$complaints" && exit 1; }
+fi
 echo "Both installations work."

@@ -40,7 +40,7 @@ int secret_parse(const char *text, size_t size, struct link_secrets *secrets, st
     while (at < end) {
         const char *word = at++;
         if (*word == '#') {
-            while (at < end && *at != '\n')
+            while (at < end && *at != '\n' && *at != '\r')
                 at++;
         } else if (!ends_word(*word)) {
             while (at < end && !ends_word(*at))

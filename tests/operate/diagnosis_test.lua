@@ -184,6 +184,13 @@ test.case("call and data read their values, and report failures", function()
     test.eq(b:run(function() return require("skynet.sharedata").query("prices").tea end), 3)
 end)
 
+test.case("the control folder may be a link, as under the systemd unit", function()
+    local env = { SKYHARBOR_CONTROL_DIR = test.folder() .. "/link" }
+    test.execute { "ln", "-s", test.folder(), env.SKYHARBOR_CONTROL_DIR }
+    local node = test.node { env = env }
+    test.contains(test.execute { test.executable, "nodes", env = env }, " " .. node.pid .. " ")
+end)
+
 test.case("a node is found without flags when it is alone, and else by its config", function()
     local env = { SKYHARBOR_CONTROL_DIR = test.folder() .. "/control" }
     local function nodes(...)

@@ -108,6 +108,7 @@ test.case("what cannot be matched changes nothing, and says why", function()
         ["agent.lua:4: "] = edit(changed, '"new"', '"new'),
         ["commands.add needs the variable 'born'"] = edit(changed, "local commands = {}",
             "local commands, born = {}, os.time()", "count + STEP", "born"),
+        ["agent.lua is empty"] = "",
         ["'total' is new and 'count' is gone"] = changed:gsub("count", "total"),
     } do
         write("agent", text)

@@ -50,7 +50,7 @@ end
 
 test.case("check finds what clashes between configs", function()
     local a = member("a", 1, "127.0.0.1:7401", 'standalone = "0.0.0.0:7400"')
-    test.write("key", SECRET:upper() .. "\r\n")
+    test.write("key", "# was " .. ("cd"):rep(32) .. "\r" .. SECRET:upper() .. "\r\n")
     test.eq({ cli.run("check", a, member("b", 2, "127.0.0.1:7402", 'secret = nil secret_file = "key"'),
         member("c", 3, "10.0.0.3:7401")) }, { "3 configs checked: 0 errors, 0 warnings\n", 0 })
 
@@ -62,6 +62,9 @@ test.case("check finds what clashes between configs", function()
     test.contains(output, "b.conf: address listens on port 7401, and so does address of a.conf")
     test.contains(output, "c.conf: address listens on port 7400, and so does standalone of a.conf")
     test.contains(output, "c.conf: its secret (`secret`) differs from that of a.conf")
+    test.write("key", SECRET .. "f")
+    test.match(cli.run("check", member("b", 2, "127.0.0.1:7402", 'secret = nil secret_file = "key"')),
+        "^error: b.conf:1: secret_file: the secret in key must be 64 hex digits")
     test.eq(output:find "abab" or output:find "cdcd", nil)
 end)
 

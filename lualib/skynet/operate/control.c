@@ -19,6 +19,8 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#define FOLDER_VARIABLE "SKYHARBOR_CONTROL_DIR"
+
 enum {
     READ_BYTES = 65536,
     BACKLOG = 64,
@@ -129,9 +131,15 @@ static void start_listening(struct loop_job *job)
 
 /* ---- The files */
 
+/* A chosen folder may be a link, as systemd makes it. One in /tmp could be a stranger's. */
+static int examine_folder(const char *folder, struct stat *status)
+{
+    return getenv(FOLDER_VARIABLE) ? stat(folder, status) : lstat(folder, status);
+}
+
 static const char *push_folder(lua_State *L)
 {
-    const char *chosen = getenv("SKYHARBOR_CONTROL_DIR");
+    const char *chosen = getenv(FOLDER_VARIABLE);
     return chosen ? lua_pushstring(L, chosen)
                   : lua_pushfstring(L, "/tmp/skyharbor-%d", (int)geteuid());
 }
@@ -224,7 +232,7 @@ static int l_listen(lua_State *L)
     static struct loop_job job = {.run = start_listening};
     const char *folder = push_folder(L);
     struct stat status;
-    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || lstat(folder, &status) != 0)
+    if ((mkdir(folder, 0700) != 0 && errno != EEXIST) || examine_folder(folder, &status) != 0)
         return luaL_error(L, "cannot make %s: %s", folder, strerror(errno));
     if (!S_ISDIR(status.st_mode) || status.st_uid != geteuid() || status.st_mode & 077)
         return luaL_error(L, "%s must be a folder that only this user can enter", folder);
@@ -255,8 +263,7 @@ static int l_folder(lua_State *L)
     const char *folder = push_folder(L);
     struct stat status;
     /* Or another user could stand in for a node, and be told what was meant for it. */
-    if (lstat(folder, &status) == 0 && status.st_uid != geteuid() &&
-        !getenv("SKYHARBOR_CONTROL_DIR"))
+    if (lstat(folder, &status) == 0 && status.st_uid != geteuid() && !getenv(FOLDER_VARIABLE))
         return luaL_error(L, "%s belongs to another user", folder);
     return 1;
 }

@@ -105,6 +105,9 @@ end
 ---@return string
 local function read_source(path)
     local text = files.read_source(path) or error("cannot read " .. path, 0)
+    if not text:find "%S" then
+        error(path .. " is empty, as a copy that has failed leaves it", 0)
+    end
     local chunk, mistake = load(text, "@" .. path, "t")
     return chunk and text or error(mistake, 0)
 end

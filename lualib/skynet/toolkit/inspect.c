@@ -1,4 +1,5 @@
 /* Configs other than the node's own, and the keys that the runtime declares. */
+#include "harbor/link/secret.h"
 #include "node/config/config.h"
 #include "node/config/language.h"
 #include "node/config/settings.h"
@@ -71,6 +72,26 @@ static int read_table(lua_State *L)
     return 2;
 }
 
+static int read_secrets(lua_State *L)
+{
+    size_t size;
+    const char *text = luaL_optlstring(L, 1, NULL, &size);
+    struct link_secrets secrets;
+    struct error err;
+    if ((text ? secret_parse(text, size, &secrets, &err)
+              : secret_read_file(luaL_checkstring(L, 2), &secrets, &err)) < 0) {
+        lua_pushnil(L);
+        lua_pushstring(L, err.text);
+        return 2;
+    }
+    lua_newtable(L);
+    for (unsigned i = 0; i < secrets.count; i++) {
+        lua_pushlstring(L, (const char *)secrets.keys[i], sizeof secrets.keys[i]);
+        append(L);
+    }
+    return 1;
+}
+
 static int list_keys(lua_State *L)
 {
     static const char *const kinds[] = {
@@ -90,8 +111,11 @@ static int list_keys(lua_State *L)
 
 int luaopen_skynet_toolkit_inspect(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"config", read_config}, {"table", read_table}, {"keys", list_keys}, {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"config", read_config},
+                                         {"table", read_table},
+                                         {"secrets", read_secrets},
+                                         {"keys", list_keys},
+                                         {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

@@ -21,6 +21,13 @@ function inspect.config(path, ...) end
 ---@return string? error
 function inspect.table(path) end
 
+--- The secrets in the text, or else in the file, as a node reads them.
+---@param text string?
+---@param path string?
+---@return string[]? keys
+---@return string? error
+function inspect.secrets(text, path) end
+
 ---@return { name: string, kind: string, default: string?, help: string }[]
 function inspect.keys() end
 

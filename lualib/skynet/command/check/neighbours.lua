@@ -1,5 +1,5 @@
 --- Checks configs against each other: ids, ports, files and secrets.
-local files = require "skynet.toolkit.files"
+local inspect = require "skynet.toolkit.inspect"
 
 local LISTENING_KEYS = { "address", "standalone", "admin" }
 local EXCLUSIVE_PATH_KEYS = { "daemon", "datadir" }
@@ -56,18 +56,20 @@ local function check_ports(configs, report)
 end
 
 --- The secrets that it accepts, of which the first is the one that it shows. Nil when unknown.
-local function secrets_of(config)
+local function secrets_of(config, report)
     local values = config.values
     local home = os.getenv "XDG_CONFIG_HOME" or (os.getenv "HOME" or "") .. "/.config"
-    local text = values.secret or files.read(values.secret_file or home .. "/skyharbor/secret")
-    if not text then
-        return not values.secret_file and { "default", default = true } or nil
+    local path = values.secret_file or home .. "/skyharbor/secret"
+    local secrets, problem = inspect.secrets(values.secret, path)
+    if not secrets and not values.secret and values.secret_file then
+        report("error", "%s: secret_file: %s", config.origins.secret_file, problem)
+    elseif not secrets and not values.secret then
+        secrets = { "the one that the first node will make" }
     end
-    local secrets = {}
-    for secret in text:lower():gmatch(("%x"):rep(64)) do
-        secrets[#secrets + 1], secrets[secret] = secret, true
+    for _, secret in ipairs(secrets or {}) do
+        secrets[secret] = true
     end
-    return secrets[1] and secrets
+    return secrets
 end
 
 local function secret_source(config)
@@ -75,7 +77,7 @@ local function secret_source(config)
     return values.secret and "`secret`" or values.secret_file or "the default secret file"
 end
 
-local function check_pair(earlier, config, report)
+local function check_pair(earlier, config, secrets, report)
     local a, b = earlier.values, config.values
     local same_mesh = mesh_of(config) and mesh_of(config) == mesh_of(earlier)
     if same_mesh and tonumber(b.harbor) and tonumber(a.harbor) == tonumber(b.harbor) then
@@ -92,7 +94,7 @@ local function check_pair(earlier, config, report)
                 config.path, key, b[key], earlier.path)
         end
     end
-    local ours, theirs = secrets_of(config), secrets_of(earlier)
+    local ours, theirs = secrets[config], secrets[earlier]
     if (same_mesh or a.cluster and b.cluster) and ours and theirs
         and not (ours[theirs[1]] and theirs[ours[1]]) then
         report("error", "%s: its secret (%s) differs from that of %s (%s), so they cannot link",
@@ -122,14 +124,11 @@ end
 return function(configs, report)
     check_ports(configs, report)
     check_masters(configs, report)
+    local secrets = {}
     for i, config in ipairs(configs) do
-        local values = config.values
-        if values.secret_file and not values.secret and not secrets_of(config) then
-            report("error", "%s: secret_file is %q, which cannot be read or holds no secret",
-                config.origins.secret_file, values.secret_file)
-        end
+        secrets[config] = secrets_of(config, report)
         for j = 1, i - 1 do
-            check_pair(configs[j], config, report)
+            check_pair(configs[j], config, secrets, report)
         end
     end
 end
