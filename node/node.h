@@ -20,13 +20,13 @@ enum stop_phase {
     STOP_ACCEPTING,
     STOP_SERVICES,
     STOP_SOCKETS,
+    STOP_LINKS, /* before leaving, since peers end their links to a node that has left */
     STOP_MESH,
     STOP_PHASES
 };
 
 /* Any thread. `step` runs on the main thread while the workers and the loop still turn, and may
- * block until `deadline_ns` on clock_now_ns(). node_abort() runs STOP_SOCKETS and STOP_MESH only,
- * with a near deadline. */
+ * block until `deadline_ns` on clock_now_ns(). node_abort() begins at STOP_SOCKETS. */
 void node_at_stop(enum stop_phase phase, void (*step)(uint64_t deadline_ns));
 
 /* Any thread. These return at once, and the first to be called decides the exit status. */

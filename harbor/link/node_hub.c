@@ -135,12 +135,6 @@ static void flush(uint64_t deadline_ns)
     }
 }
 
-/* Peers end their links to a node as soon as it has left the mesh. Leaving needs time too. */
-static void flush_before_leaving(uint64_t deadline_ns)
-{
-    flush(clock_now_ns() / 2 + deadline_ns / 2);
-}
-
 static void stop(uint64_t deadline_ns)
 {
     flush(deadline_ns);
@@ -175,7 +169,7 @@ static void make_hub(struct error *err)
         .close = link_tcp_close,
     };
     node.hub = link_hub_new(&node.host);
-    node_at_stop(STOP_SOCKETS, flush_before_leaving);
+    node_at_stop(STOP_LINKS, flush);
     node_at_stop(STOP_MESH, stop);
 }
 

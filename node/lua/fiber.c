@@ -74,7 +74,8 @@ static NEVER_INLINE void free_fiber(struct fiber *fiber, struct vm *vm, lua_Stat
 static void retire(struct fiber *fiber)
 {
     struct vm *vm = fiber->host->vm;
-    if (UNLIKELY(vm->idle_count == IDLE_FIBERS_KEPT)) {
+    /* A hook that a service has left on it is not for its neighbours. */
+    if (UNLIKELY(vm->idle_count == IDLE_FIBERS_KEPT || (vm->pool && lua_gethookmask(fiber->L)))) {
         free_fiber(fiber, vm, vm->L);
         return;
     }

@@ -26,6 +26,12 @@ test.case("neighbours share a state, and the standard library's tables", functio
     test.eq(rawget(string, "shout"), nil)
 end)
 
+test.case("a hook that a service leaves on its coroutine does not pass to a neighbour", function()
+    local a, b = neighbours()
+    a "debug.sethook(function() end, 'l')"
+    test.eq(b "return debug.gethook()", nil)
+end)
+
 test.case("globals, modules and the skynet table are each service's own", function()
     local a, b = neighbours()
     local path = test.write("counter.lua", "local n = 0; return function() n = n + 1; total = n; return n end")
