@@ -15,6 +15,8 @@ TESTS ?= tests
 FUZZ_SECONDS ?= 10
 CFLAGS ?= -O2 -g
 JOBS := $(shell nproc)
+# Most cases wait for most of their time, unless a sanitizer slows them.
+TEST_JOBS ?= $(shell echo $$(($(JOBS) * $(if $(SANITIZE),2,4))))
 VERSION := $(shell sed -n 's/.*SKYHARBOR_VERSION "\(.*\)"/\1/p' node/version.h)
 
 PACKAGES := libuv libsodium $(or $(call first_package,msgpack-c),msgpack) sqlite3 openssl libcurl jansson
@@ -85,7 +87,7 @@ run: ## Run the three-node example, until Ctrl-C.
 test: ## Run the C and Lua tests.
 	@scripts/dependencies.sh build test
 	+@$(AGAIN) test-programs
-	@scripts/test.sh $(BUILD) $(TESTS) $(TEST_OPTIONS)
+	@scripts/test.sh $(BUILD) $(TESTS) --jobs $(TEST_JOBS) $(TEST_OPTIONS)
 
 bench: all ## Run the benchmarks.
 	$(BUILD)/skyharbor test --jobs 1 $(wildcard tests/bench/*.lua) $(TEST_OPTIONS)

@@ -74,6 +74,27 @@ test.case("the project's configs pass check", function()
     test.eq(output, "3 configs checked: 0 errors, 0 warnings\n")
 end)
 
+test.case("the include check refuses each way of pointing down", function()
+    local function check(path, text)
+        local tree = test.folder()
+        for _, folder in ipairs { "node/base", "node/sched", "harbor/link", "cluster", "lualib", "service" } do
+            test.write(("%s/%s/fine.c"):format(tree, folder), '#include "node/base/base.h"\n#include <sys/un.h>')
+        end
+        test.write(tree .. "/" .. path, text)
+        return select(2, test.execute { test.root .. "/scripts/check-includes.sh", tree })
+    end
+    test.eq(check("cluster/a.c", '#include "harbor/link/link.h"'), 0)
+    for path, text in pairs {
+        ["node/a.c"] = "#include <harbor/router.h>",
+        ["node/b.c"] = '#include "node/base/../../harbor/router.h"',
+        ["cluster/a.h"] = '#include "harbor/router.h"',
+        ["harbor/link/a.c"] = '#include "harbor/router.h"',
+        ["lualib/http/a.lua"] = 'local test = require("skynet.test")',
+    } do
+        test.eq(check(path, text), 1, path)
+    end
+end)
+
 local function staying(name)
     return cli.program("", "io.write('I am ') print(skynet.getenv 'word') do return end", name)
 end

@@ -116,13 +116,20 @@ local function chosen_cases(paths)
         declared[path] = try(path)
     end)
     for _, path in ipairs(paths) do
-        for _, case in ipairs(declared[path] or {}) do
+        for number, case in ipairs(declared[path] or {}) do
             local title = ("%s: %s"):format(path, case.name)
             local wanted = title:find(options.filter or "", 1, true)
             for _ = 1, wanted and (options["repeat"] or 1) or 0 do
-                chosen[#chosen + 1] = { path = path, case = case, title = title }
+                local item = { path = path, case = case, title = title, order = #chosen }
+                chosen[#chosen + 1], item.progress = item, (number - 1) / #declared[path]
             end
         end
+    end
+    -- The cases of a file tend to be alike, all heavy or all idle, so they are spread over the run.
+    if options.jobs ~= 1 and not options.list then
+        table.sort(chosen, function(a, b)
+            return a.progress < b.progress or a.progress == b.progress and a.order < b.order
+        end)
     end
     return chosen
 end
