@@ -35,7 +35,7 @@ void addresses_start(struct cluster_node *node)
             peer_dial(node->peers[i]);
     }
     if (!node->listed && refuse_unlisted)
-        link_fail(node->peers[0]->link, UNLISTED);
+        peer_fail(node->peers[0], UNLISTED);
     else if (!node->listed)
         log_wait(node);
     peer_review(node, NULL);
@@ -109,7 +109,7 @@ static void remove_addresses(struct cluster_node *node, const char *cause)
     peers[0] = peer_new(node, NULL);
     replace_peers(node, peers, 1, cause ? cause : MOVED);
     if (cause)
-        link_fail(peers[0]->link, cause);
+        peer_fail(peers[0], cause);
 }
 
 /* The calls in a session do not say which name they were made by. So while another name leads to

@@ -43,7 +43,7 @@ static void give_up_on_loop(void *unused)
     for (struct cluster_node *node = cluster_node_newest(); node; node = node->older) {
         for (size_t i = 0; node->started && i < node->peer_count; i++) {
             if (peer_state(node->peers[i]) == LINK_WAITING)
-                link_fail(node->peers[i]->link, "this node is stopping");
+                peer_fail(node->peers[i], "this node is stopping");
         }
     }
 }

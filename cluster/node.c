@@ -53,6 +53,19 @@ static enum send_result send_here(struct service *sender, const struct address *
     return result;
 }
 
+/* Under the node's lock. */
+static struct link *enter_lobby(struct cluster_node *node, uint32_t source)
+{
+    if (!node->lobby) {
+        char *label = must_format("node %s", node->name);
+        node->lobby = link_open(peer_group(), label, NULL);
+        free(label);
+    }
+    node->lobby_in_use = true;
+    lane_note_waiting(&node->lane, source);
+    return node->lobby;
+}
+
 static enum send_result transmit(struct lane *lane, struct service *sender,
                                  const struct address *to, struct message *message)
 {
@@ -71,11 +84,8 @@ static enum send_result transmit(struct lane *lane, struct service *sender,
         pthread_mutex_unlock(&node->lock);
         result = send_here(sender, to, message);
     } else {
-        if (!peer) {
-            node->lobby_in_use = true;
-            lane_note_waiting(lane, message->source);
-        }
-        result = link_send(peer ? peer->link : node->lobby, sender, to, message);
+        struct link *link = peer ? peer->link : enter_lobby(node, message->source);
+        result = link_send(link, sender, to, message);
         pthread_mutex_unlock(&node->lock);
     }
     return result;
@@ -157,9 +167,6 @@ static struct cluster_node *add_node(const char *name, size_t size)
     node->first_use.run = start;
     node->lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
     list_init(&node->retired);
-    char *label = must_format("node %s", name);
-    node->lobby = link_open(peer_group(), label, NULL);
-    free(label);
     node->peers = (struct peer **)must_alloc(sizeof *node->peers);
     node->peers[node->peer_count++] = peer_new(node, NULL);
 

@@ -22,8 +22,9 @@ struct cluster_node {
     struct loop_job first_use;
 
     /* All messages that wait for the name wait in this link, which is never dialled, and a peer's
-     * link gets a message only once it is up or down. So none can pass another that waits. */
-    struct link *lobby;
+     * link gets a message only once it is up or down. So none can pass another that waits. It is
+     * made under the lock when it is first needed, and then kept. */
+    _Atomic(struct link *) lobby;
 
     /* Held while a link is chosen, and until a message is in one that is not up. It is recursive,
      * since a message that leaves the lobby for this node itself may be for a proxy. */

@@ -35,31 +35,41 @@ struct list *peer_sessions(void)
     return &sessions;
 }
 
-static struct peer *open_peer(const char *label)
-{
-    struct peer *peer = must_zalloc(sizeof *peer);
-    list_init(&peer->session);
-    list_init(&peer->retirement);
-    peer->link = link_open(group, label, peer);
-    return peer;
-}
-
 struct peer *peer_new(struct cluster_node *node, const char *address)
 {
-    char *label = address ? must_format("node %s at %s", node->name, address)
-                          : must_format("node %s", node->name);
-    struct peer *peer = open_peer(label);
-    free(label);
+    struct peer *peer = must_zalloc(sizeof *peer);
     peer->node = node;
     peer->address = address ? must_strdup(address) : NULL;
     peer->untried = peer->may_be_anyone = true;
+    list_init(&peer->session);
+    list_init(&peer->retirement);
     return peer;
+}
+
+static struct link *link_of(struct peer *peer)
+{
+    if (peer->link)
+        return peer->link;
+    struct cluster_node *node = peer->node;
+    char *label = peer->address ? must_format("node %s at %s", node->name, peer->address)
+                                : must_format("node %s", node->name);
+    pthread_mutex_lock(&node->lock);
+    peer->link = link_open(group, label, peer);
+    pthread_mutex_unlock(&node->lock);
+    free(label);
+    return peer->link;
+}
+
+void peer_fail(struct peer *peer, const char *cause)
+{
+    link_fail(link_of(peer), cause);
 }
 
 void peer_close(struct peer *peer, const char *cause)
 {
     list_remove(&peer->retirement);
-    link_close(peer->link, cause);
+    if (peer->link)
+        link_close(peer->link, cause);
     free(peer->address);
     buffer_free(&peer->names);
     free(peer);
@@ -136,7 +146,7 @@ static void begin_probe(struct peer *peer)
 void peer_dial(struct peer *peer)
 {
     begin_probe(peer);
-    link_dial(peer->link, peer->address);
+    link_dial(link_of(peer), peer->address);
 }
 
 void peer_retry(struct peer *peer)
@@ -246,7 +256,8 @@ static struct link *on_accept(void *context, const struct link_hello *hello, str
     if (hello->size > 0)
         snprintf(label, sizeof label, "node %s", hello->data);
     each_name(hello->data, hello->size, expect_listener, NULL);
-    return open_peer(label)->link;
+    struct peer *peer = peer_new(NULL, NULL);
+    return peer->link = link_open(group, label, peer);
 }
 
 static int on_approve(void *context, struct link *link, const struct link_hello *hello,

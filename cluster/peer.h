@@ -9,8 +9,10 @@
 struct cluster_node;
 
 struct peer {
-    /* Constant. */
+    /* NULL until it is needed, since a long list has many names that are never used. It is set
+     * under the name's lock. */
     struct link *link;
+    /* Constant. */
     struct cluster_node *node; /* NULL for one that dialled in */
     char *address;             /* NULL for that too, and for a name that has none */
 
@@ -29,7 +31,9 @@ struct peer {
 /* On the loop, or under the name's lock. */
 static inline enum link_state peer_state(const struct peer *peer)
 {
-    return peer->local ? LINK_UP : link_state(peer->link);
+    if (peer->local)
+        return LINK_UP;
+    return peer->link ? link_state(peer->link) : LINK_WAITING;
 }
 
 static inline bool peer_is_up(const struct peer *peer)
@@ -53,6 +57,9 @@ void peer_init(struct link_hub *hub);
 /* Any thread. */
 struct link_group *peer_group(void);
 struct peer *peer_new(struct cluster_node *node, const char *address);
+
+/* Makes a peer that is not up count as down. */
+void peer_fail(struct peer *peer, const char *cause);
 
 /* For a peer that is not up, and that no sender can choose. */
 void peer_close(struct peer *peer, const char *cause);

@@ -34,11 +34,18 @@ static const char *state_of(const struct cluster_node *node, enum link_state sta
     return node && !node->started && state == LINK_WAITING ? "idle" : state_names[state];
 }
 
+static struct link_stats stats_of(struct link *link)
+{
+    struct link_stats stats = {0};
+    if (link)
+        link_read_stats(link, &stats);
+    return stats;
+}
+
 static void write_link(struct buffer *out, const struct peer *peer)
 {
-    struct link_stats stats;
-    link_read_stats(peer->link, &stats);
-    const struct link_hello *hello = link_peer(peer->link);
+    struct link_stats stats = stats_of(peer->link);
+    const struct link_hello *hello = peer_is_up(peer) ? link_peer(peer->link) : NULL;
     writer_map(out, 12);
     write_text(out, "address", peer->address ? peer->address : hello ? stats.address : NULL);
     write_text(out, "name", hello && hello->size > 0 ? hello->data : NULL);
@@ -64,10 +71,8 @@ static void write_node(struct buffer *out, const struct cluster_node *node)
         best = state == LINK_DOWN ? best : state;
     }
     writer_text(out, node->name);
-    struct link_stats lobby;
-    link_read_stats(node->lobby, &lobby);
     writer_map(out, 3);
-    write_count(out, "waiting_bytes", lobby.backlog_bytes);
+    write_count(out, "waiting_bytes", stats_of(node->lobby).backlog_bytes);
     write_text(out, "state", state_of(node, best));
     writer_text(out, "links");
     writer_array(out, node->peer_count);
