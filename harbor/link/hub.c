@@ -204,6 +204,8 @@ static void attend_to_noted(struct link_hub *hub)
 
 void link_fail(struct link *link, const char *cause)
 {
+    if (link->carrier)
+        link = link->carrier;
     write_now(link);
     session_end(link, cause, cause);
 }

@@ -163,8 +163,9 @@ static uint64_t shut(struct link *link, const char *cause, struct outbox_yield *
     return batches_taken;
 }
 
-/* All of session_end() that runs no event. Returns whether the owner is due one. */
-static bool tear_down(struct link *link, const char *cause)
+/* All of session_end() that runs no event. Returns whether the owner is due one. Lost sends are
+ * counted on `account`, which is this link or down already. */
+static bool tear_down(struct link *link, struct link *account, const char *cause)
 {
     bool is_news = link->state != LINK_DOWN && !link->retrying;
     struct outbox_yield lost = {0};
@@ -176,7 +177,7 @@ static bool tear_down(struct link *link, const char *cause)
     onward_clear(link);
     failure_end_calls(link, batches_taken);
     failure_report_relays(link, lost.relays, false);
-    failure_count_sends(link, lost.sends + waiting_fail(link));
+    failure_count_sends(account, lost.sends + waiting_fail(link));
     receive_abandon(link);
     session_unbind(link);
     dial_soon(link);
@@ -191,14 +192,19 @@ void session_end(struct link *link, const char *cause, const char *goodbye)
     if (goodbye && link->connection)
         write_goodbye(link, goodbye);
 
+    /* A link that the peer dialled ends with its session, but the one that shared it goes on. */
+    struct link *account = link->address || list_is_empty(&link->sharers)
+                               ? link
+                               : CONTAINER_OF(link->sharers.next, struct link, in_sharers);
+
     /* All are down before the owner hears of any. */
     struct buffer fallen = {0};
     LIST_EACH (item, &link->sharers) {
         struct link *sharer = CONTAINER_OF(item, struct link, in_sharers);
-        tear_down(sharer, words);
+        tear_down(sharer, sharer, words);
         buffer_append(&fallen, (const void *)&sharer, sizeof(struct link *));
     }
-    if (tear_down(link, words))
+    if (tear_down(link, account, words))
         buffer_append(&fallen, (const void *)&link, sizeof(struct link *));
 
     struct link_group *group = link->group;

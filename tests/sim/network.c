@@ -29,7 +29,7 @@ static uint64_t hop(struct sim *sim)
     return 1 + sim_random(sim, sim->delay_ns);
 }
 
-static bool is_cut(const struct sim_machine *from, const struct sim_machine *to)
+bool sim_is_cut(const struct sim_machine *from, const struct sim_machine *to)
 {
     return from->sim->cut[from->index][to->index];
 }
@@ -76,7 +76,7 @@ static void on_arrival(void *context)
 {
     struct link_socket *socket = context;
     socket->arriving = false;
-    if (socket->closed || is_cut(socket->far_machine, socket->machine))
+    if (socket->closed || sim_is_cut(socket->far_machine, socket->machine))
         return;
     if (socket->incoming.size > 0)
         read_some(socket);
@@ -174,7 +174,7 @@ static void on_connect(void *context)
     struct sim_machine *near = socket->machine, *far = socket->far_machine;
     if (socket->closed)
         return;
-    if (!far || is_cut(near, far) || is_cut(far, near))
+    if (!far || sim_is_cut(near, far) || sim_is_cut(far, near))
         sim_after(near, CONNECT_NS, on_connect_expired, socket);
     else if (pair_up(socket))
         link_connection_opened(socket->connection);
@@ -243,7 +243,7 @@ void sim_cut(struct sim_machine *from, struct sim_machine *to)
 
 void sim_heal(struct sim_machine *from, struct sim_machine *to)
 {
-    if (!is_cut(from, to))
+    if (!sim_is_cut(from, to))
         return;
     sim_trace(from->sim, "heal %s -> %s", from->name, to->name);
     from->sim->cut[from->index][to->index] = false;

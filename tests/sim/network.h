@@ -62,6 +62,7 @@ void sim_after(struct sim_machine *machine, uint64_t delay_ns, void (*run)(void 
 /* Stops, or lets pass again, what goes from one to the other. */
 void sim_cut(struct sim_machine *from, struct sim_machine *to);
 void sim_heal(struct sim_machine *from, struct sim_machine *to);
+bool sim_is_cut(const struct sim_machine *from, const struct sim_machine *to);
 /* Breaks every connection between the two. */
 void sim_reset(struct sim_machine *a, struct sim_machine *b);
 

@@ -39,6 +39,10 @@ struct node {
     struct link *links[NODES]; /* unless it is a mesh */
     unsigned downs[NODES];
     uint64_t revision, revisions_seen[NODES];
+    /* The last time at which each other node could be heard, and at which anything befell the two.
+     */
+    uint64_t audible_ns[NODES], disturbed_ns[NODES];
+    uint64_t lost_sends[NODES];
 };
 
 /* A message, which its session number finds. */
@@ -55,7 +59,7 @@ struct entry {
 
 static struct {
     uint64_t seed;
-    bool is_mesh, is_gentle;
+    bool is_mesh, is_gentle, is_hasty;
     struct sim *sim;
     struct node nodes[NODES];
     struct entry entries[ENTRIES];
@@ -195,7 +199,8 @@ static enum send_result on_receive(void *context, struct link *link, uint32_t de
         entry->holder = node;
         if ((entry->came_by = link))
             link_retain(link);
-        sim_after(node->machine, roll(4) ? 0 : roll(8 * NS_PER_S), serve, entry);
+        sim_after(node->machine, roll(4) ? 0 : roll(world.is_hasty ? NS_PER_S / 4 : 8 * NS_PER_S),
+                  serve, entry);
     }
     return SEND_OK;
 }
@@ -269,6 +274,17 @@ static void learn_members(void *context)
                               addresses[i]);
 }
 
+static void disturb(struct node *a, struct node *b)
+{
+    a->disturbed_ns[b->id - 1] = b->disturbed_ns[a->id - 1] = sim_now(world.sim);
+}
+
+static void disturb_all(struct node *node)
+{
+    for (int i = 0; i < NODES; i++)
+        disturb(node, &world.nodes[i]);
+}
+
 static void start(struct node *node)
 {
     static const struct router_events mesh = {
@@ -278,6 +294,7 @@ static void start(struct node *node)
     struct link_hub *hub = sim_start(node->machine);
     struct error err;
     node->life++;
+    disturb_all(node);
     if (world.is_mesh) {
         node->router = router_new(hub, &mesh, node);
         node->group = router_group(node->router);
@@ -300,8 +317,17 @@ static void start(struct node *node)
 static void crash(struct node *node)
 {
     sim_crash(node->machine);
+    disturb_all(node);
     if (world.is_mesh)
         router_free(node->router);
+}
+
+/* What the cut has held arrives now, even from a node that is paused. */
+static void heal(struct node *from, struct node *to)
+{
+    if (sim_is_cut(from->machine, to->machine))
+        to->audible_ns[from->id - 1] = sim_now(world.sim);
+    sim_heal(from->machine, to->machine);
 }
 
 static void mend(struct node *a, struct node *b)
@@ -310,15 +336,26 @@ static void mend(struct node *a, struct node *b)
         sim_resume(a->machine);
     if (!a->machine->hub)
         start(a);
-    sim_heal(a->machine, b->machine);
-    sim_heal(b->machine, a->machine);
+    heal(a, b);
+    heal(b, a);
+}
+
+static bool is_running(const struct node *node)
+{
+    return node->machine->hub && !node->machine->paused;
+}
+
+static void reset(struct node *a, struct node *b)
+{
+    sim_reset(a->machine, b->machine);
+    disturb(a, b);
 }
 
 static void do_harm(struct node *a, struct node *b)
 {
     uint64_t kind = roll(world.is_gentle ? 4 : 5);
     if (kind == 0)
-        sim_reset(a->machine, b->machine);
+        reset(a, b);
     if (kind == 1 && a->machine->hub)
         sim_pause(a->machine);
     if (kind == 2 || kind == 3)
@@ -329,7 +366,52 @@ static void do_harm(struct node *a, struct node *b)
         crash(a);
 }
 
-/* A gentle run has only faults that the link must hide: resets, and outages of up to 2 s. */
+/* One side gives up on the other, which may not hear of it, or restarts in no time. */
+static void do_sudden_harm(struct node *a, struct node *b)
+{
+    uint64_t kind = roll(4);
+    if (kind == 0) {
+        crash(a);
+        start(a);
+        return;
+    }
+    if (kind == 1)
+        reset(a, b);
+    if (link_state(link_between(a, b)) == LINK_UP)
+        link_fail(link_between(a, b), "for the test");
+    disturb(a, b);
+}
+
+/* Silence is noticed within `node_timeout` plus 1 s, and a death or a recovery within 1 s. */
+static void check_timing(struct node *node, struct node *peer)
+{
+    uint64_t now_ns = sim_now(world.sim);
+    bool is_deaf = peer->machine->paused || sim_is_cut(peer->machine, node->machine);
+    if (!is_deaf || !is_running(node))
+        node->audible_ns[peer->id - 1] = now_ns;
+    if (is_deaf || !is_running(node) || sim_is_cut(node->machine, peer->machine))
+        node->disturbed_ns[peer->id - 1] = now_ns;
+    if (!is_running(node))
+        return;
+    struct link_stats stats;
+    link_read_stats(link_between(node, peer), &stats);
+    CHECK(stats.state != LINK_UP || now_ns < node->audible_ns[peer->id - 1] + TIMEOUT_NS + NS_PER_S,
+          "%u has not noticed the silence of %u", node->id, peer->id);
+    if (now_ns >= node->disturbed_ns[peer->id - 1] + NS_PER_S)
+        CHECK(peer->machine->hub ? stats.connected : stats.state != LINK_UP,
+              "%u is still wrong about %u after 1 s", node->id, peer->id);
+}
+
+static void pass(uint64_t duration_ns)
+{
+    sim_run(world.sim, duration_ns);
+    for (int i = 0; i < NODES * NODES; i++)
+        if (i / NODES != i % NODES)
+            check_timing(&world.nodes[i / NODES], &world.nodes[i % NODES]);
+}
+
+/* A gentle run has only faults that the link must hide: resets, and outages of up to 2 s. A hasty
+ * one has them come so fast that they meet the handshakes and redirects of the last. */
 static void take_steps(void)
 {
     uint64_t calm_at_ns = 0;
@@ -341,17 +423,20 @@ static void take_steps(void)
         if (kind == 0 && may_harm)
             do_harm(a, b);
         if (kind == 1)
-            sim_reset(a->machine, b->machine);
-        if (kind == 2 || kind == 3)
+            reset(a, b);
+        if (kind == 2 || kind == 3 || (world.is_hasty && kind > 4))
             mend(a, b);
-        for (uint64_t i = roll(BURST + 1); i > 0 && a->machine->hub && !a->machine->paused; i--)
+        if (kind == 4 && world.is_hasty && is_running(a))
+            do_sudden_harm(a, b);
+        for (uint64_t i = roll(BURST + 1); i > 0 && is_running(a); i--)
             originate(a, b);
-        sim_run(world.sim, roll((uint64_t[]){NS_PER_MS, 30 * NS_PER_MS, 2 * NS_PER_S}[roll(3)]));
+        uint64_t longest_ns = world.is_hasty ? 150 * NS_PER_MS : 2 * NS_PER_S;
+        pass(roll((uint64_t[]){NS_PER_MS, 30 * NS_PER_MS, longest_ns}[roll(3)]));
         if (world.is_gentle && kind <= 1) {
             mend(a, b);
             if (kind == 0 && may_harm)
                 calm_at_ns = sim_now(world.sim) + 3 * NS_PER_S;
-            sim_run(world.sim, kind == 0 ? NS_PER_S : 0);
+            pass(kind == 0 ? NS_PER_S : 0);
         }
     }
 }
@@ -360,7 +445,7 @@ static void check_ledger(void)
 {
     for (int id = 1; id <= world.entry_count; id++) {
         const struct entry *entry = &world.entries[id];
-        const struct node *from = node_of(entry->source);
+        struct node *from = node_of(entry->source);
         CHECK(!entry->never_sent || entry->arrivals == 0, "%d arrived, yet was never sent", id);
         if (!is_alive(entry->source))
             continue;
@@ -368,11 +453,22 @@ static void check_ledger(void)
         CHECK(entry->arrivals > 0 || entry->refused || !is_alive(entry->destination) ||
                   from->downs[handle_node(entry->destination) - 1] > entry->downs,
               "%d was lost in silence", id);
+        if (!entry->is_call && entry->arrivals == 0 && is_alive(entry->destination))
+            from->lost_sends[handle_node(entry->destination) - 1]++;
         *(entry->arrivals > 0 ? &totals.arrived : &totals.lost) += 1;
         totals.replied += entry->is_call && !entry->failed;
         totals.never_sent += entry->never_sent;
         totals.unknown += entry->failed && !entry->never_sent;
     }
+}
+
+/* The sends that had arrived behind an unfinished large one, by the node's own log. */
+static uint64_t sends_dropped_by(const struct node *node)
+{
+    uint64_t sends = 0;
+    for (const char *at = node->machine->log.bytes; (at = strstr(at, "dropped ")); at++)
+        sends += strtoull(at + strlen("dropped "), NULL, 10);
+    return sends;
 }
 
 static void check_at_rest(const struct node *node)
@@ -387,6 +483,8 @@ static void check_at_rest(const struct node *node)
         link_read_stats(link_between(node, peer), &stats);
         CHECK(stats.state == LINK_UP && stats.connected && stats.backlog_bytes == 0,
               "the link from %u to %u has not recovered", node->id, peer->id);
+        CHECK(node->lost_sends[peer->id - 1] <= stats.undelivered + sends_dropped_by(peer),
+              "sends from %u to %u were lost, and not counted", node->id, peer->id);
         totals.resets += stats.resets;
     }
 }
@@ -397,7 +495,9 @@ static void run(uint64_t seed)
     world.seed = seed;
     world.sim = sim_new(seed);
     world.is_mesh = seed % 2;
-    world.is_gentle = roll(3) == 0;
+    uint64_t temper = roll(5);
+    world.is_gentle = temper == 0;
+    world.is_hasty = temper > 2;
     sim_set_delay(world.sim, roll(2) ? NS_PER_MS : 20 * NS_PER_MS);
     for (uint32_t i = 0; i < NODES; i++) {
         struct node *node = &world.nodes[i];
@@ -410,7 +510,8 @@ static void run(uint64_t seed)
     take_steps();
     for (int i = 0; i < NODES; i++)
         mend(&world.nodes[i], &world.nodes[(i + 1) % NODES]);
-    sim_run(world.sim, 7 * TIMEOUT_NS);
+    pass(NS_PER_S);
+    pass(7 * TIMEOUT_NS);
     check_ledger();
     for (int i = 0; i < NODES; i++)
         check_at_rest(&world.nodes[i]);
