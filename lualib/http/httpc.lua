@@ -17,8 +17,8 @@ function httpc.dns(server, port)
     local dns = require "skynet.dns"
     dns.server(server, port)
     ---@async
-    resolve = function(name)
-        local address, cause = dns.resolve(name)
+    resolve = function(name, timeout)
+        local address, cause = dns.resolve(name, false, timeout)
         return address or error(("%s dns resolve failed: %s"):format(name, cause), 0)
     end
 end

@@ -202,7 +202,7 @@ end
 
 ---@async
 ---@return string[]
-local function look_up(name, question, record_type)
+local function look_up(name, question, record_type, timeout)
     local known = cache[question]
     if known and known.expiry_cs > skynet.now() then
         return known.addresses
@@ -215,7 +215,11 @@ local function look_up(name, question, record_type)
         skynet.fork(run, query)
     end
     table.insert(query.waiters, waiter)
-    skynet.wait(waiter)
+    if timeout then
+        skynet.sleep(timeout, waiter)
+    else
+        skynet.wait(waiter)
+    end
     -- An old answer is better than none while the servers are away.
     local addresses = query.addresses or not query.is_settled and known and known.addresses
     if not addresses then
@@ -240,9 +244,10 @@ end
 ---@async
 ---@param name string
 ---@param ipv6? boolean
+---@param timeout? number centiseconds
 ---@return string? address nil for a name that is not well formed
 ---@return string[]|string|nil all every address, or what is wrong with the name
-function dns.resolve(name, ipv6)
+function dns.resolve(name, ipv6, timeout)
     name = name:lower()
     if numeric_type(name) then
         return name
@@ -254,7 +259,7 @@ function dns.resolve(name, ipv6)
         return nil, "illegal name"
     end
     hosts = hosts or read_hosts()
-    local addresses = hosts[record_type][name] or look_up(name, question, record_type)
+    local addresses = hosts[record_type][name] or look_up(name, question, record_type, timeout)
     return addresses[1], table.move(addresses, 1, #addresses, 1, {})
 end
 

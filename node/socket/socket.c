@@ -19,7 +19,8 @@ const struct config_key socket_config_keys[] = {
     {"socket_send_limit", CONFIG_BYTES, "64MiB",
      .help = "A write to a connection that has more than this unsent closes it."},
     {"socket_stall_timeout", CONFIG_SECONDS, "60",
-     .help = "A peer that takes nothing for this long, with 1 MiB or a close waiting, is cut off."},
+     .help = "A peer that takes nothing for this long, with 1 MiB or a close waiting, is cut off. "
+             "0 is no limit."},
     {0},
 };
 

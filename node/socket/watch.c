@@ -116,7 +116,7 @@ static void check_progress(struct socket *socket, uint64_t now_ns)
     if (delivered != socket->delivered) {
         socket->delivered = delivered;
         socket->delivered_ns = now_ns;
-    } else if (now_ns - socket->delivered_ns > stall_timeout_ns) {
+    } else if (stall_timeout_ns && now_ns - socket->delivered_ns > stall_timeout_ns) {
         socket_cut_off(socket, "the peer has stopped reading");
     }
 }

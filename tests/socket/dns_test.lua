@@ -151,7 +151,8 @@ test.case("slow look-ups hold up neither other sockets nor other names", functio
         test.eq(select(2, socket.listen("quick.test", 0)), "127.0.0.1")
         test.match(select(2, socket.open("missing.test", 80)), "connect to missing.test:80: .")
         test.raises("cannot look up missing.test", socket.resolve, "missing.test")
-        test.eq({ socket.open("slow1.test", port, 1) }, { nil, "timed out" })
+        test.eq({ socket.open("slow1.test", 80, 1) },
+            { nil, "cannot connect to slow1.test:80: timed out" })
 
         is_holding = false
         for _, answer in ipairs(held) do answer() end

@@ -55,6 +55,13 @@ test.case("a peer that takes nothing is cut off, also during a close", {
     test.logged "the peer has stopped reading"
 end)
 
+test.case("a stall timeout of 0 is none", { config = { socket_stall_timeout = 0 } }, function()
+    local a, b = loopback.pair(true)
+    socket.write(a, ("x"):rep(16 * MIB))
+    skynet.sleep(35)
+    test.ok(socket.read(socket.start(b), 16 * MIB))
+end)
+
 test.case("a client that floods is paused, and loses nothing", function()
     local flooder, flooded = loopback.pair()
     local payload = test.bytes(MIB + 7):rep(24):sub(1, 24 * MIB)

@@ -50,7 +50,7 @@ test.case("open gives up after its timeout", function()
         id, reason = socket.open("127.0.0.1", port, 10)
         if not id then break end
     end
-    test.eq(reason, "timed out")
+    test.eq(reason, ("cannot connect to 127.0.0.1:%d: timed out"):format(port))
     test.eq(loopback.report(listener).accept, 0)
 end)
 

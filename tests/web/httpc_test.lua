@@ -98,6 +98,11 @@ test.case("httpc.dns resolves through the given server, and keeps the name as Ho
     local host = web.serve(function(request) return 200, request.header.host end)
     host = host:gsub("^.*:", "game.test:")
     test.eq({ httpc.get(host, "/") }, { 200, host })
+    socket.close(resolver)
+    httpc.timeout = 5
+    local lookup = test.async(failure, httpc.get, "silent.test:" .. port, "/")
+    test.eventually(function() return lookup.done end, "the timeout covers the look-up", 20)
+    test.contains(lookup:join(), "timeout or no answer for silent.test")
 end)
 
 test.case("a stream gives pieces as they come", function()

@@ -97,17 +97,18 @@ end
 ---@param authority string "host" or "host:port"
 ---@param secure boolean
 ---@param timeout number?
----@param resolve (async fun(name: string): string)?
+---@param resolve (async fun(name: string, timeout: number?): string)?
 ---@return http.Transport
 function transport.dial(authority, secure, timeout, resolve)
     local host, port = split(authority)
-    local began = skynet.now()
+    local due = timeout and skynet.now() + timeout
     local is_name = not (host:find ":" or host:find "^[%d.]+$")
-    local address = resolve and is_name and resolve(host) or host
-    local self = transport.new(sockethelper.connect(address, port or secure and 443 or 80, timeout))
+    local address = resolve and is_name and resolve(host, timeout) or host
+    port = port or secure and 443 or 80
+    local self = transport.new(sockethelper.connect(address, port, due and due - skynet.now()))
     self.authority = authority
-    if timeout then
-        self.timer = skynet.timeout(began + timeout - skynet.now(), function()
+    if due then
+        self.timer = skynet.timeout(due - skynet.now(), function()
             self.timer, self.timed_out = nil, true
             sockethelper.shutdown(self.id)
         end)

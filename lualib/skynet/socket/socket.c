@@ -21,6 +21,16 @@ static int push_failure(lua_State *L, const char *reason)
 
 /* ---- Opening */
 
+static int push_timed_out(lua_State *L)
+{
+    struct endpoint endpoint;
+    char text[ENDPOINT_TEXT_CAPACITY];
+    check_endpoint(L, 1, &endpoint);
+    lua_pushnil(L);
+    lua_pushfstring(L, "cannot connect to %s: timed out", endpoint_text(&endpoint, text));
+    return 2;
+}
+
 /* Sees the id on top of the host that was dialled, or of nil. */
 static int finish_open(lua_State *L, enum wait_outcome outcome, const struct message *reply)
 {
@@ -28,8 +38,10 @@ static int finish_open(lua_State *L, enum wait_outcome outcome, const struct mes
     if (!entry)
         return push_failure(L, "socket closed");
     if (entry->connecting) {
-        const char *reason = outcome == WAIT_TIMED_OUT ? "timed out" : "socket closed";
-        push_failure(L, entry->failure ? entry->failure : reason);
+        if (outcome == WAIT_TIMED_OUT)
+            push_timed_out(L);
+        else
+            push_failure(L, entry->failure ? entry->failure : "socket closed");
         socket_close(entry->id, 0, SOCKET_DISCARD);
         entry_remove(L, entry);
         return 2;

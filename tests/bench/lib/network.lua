@@ -102,23 +102,50 @@ end), function(port)
     end)
 end)
 
--- The first client asks for each message, and all 500 get it.
-define("tcp_broadcast", "msgs/s", function(port)
-    local audience = {}
+-- A client that sends "b" joins the audience, and each "n" sends news to all 500.
+local function broadcaster(port)
+    local members = {}
     serving(function(id)
-        table.insert(audience, id)
-        while socket.read(id, 1) do
-            while #audience < 500 do skynet.sleep(1) end
-            for _, listener in ipairs(audience) do socket.write(listener, FRAME) end
+        for word in function() return socket.read(id, 1) or nil end do
+            if word == "b" then
+                table.insert(members, id)
+            elseif word == "n" then
+                while #members < 500 do skynet.sleep(1) end
+                for _, listener in ipairs(members) do socket.write(listener, FRAME) end
+            else
+                socket.write(id, word)
+            end
         end
     end)(port)
-end, function(port)
+end
+
+local function audience(port)
     local ids = connect(port, 500)
+    for _, id in ipairs(ids) do socket.write(id, "b") end
     return rate(1, function()
-        socket.write(ids[1], "12345678")
+        socket.write(ids[1], ("n"):rep(8))
         for _, id in ipairs(ids) do assert(socket.read(id, 8 * #FRAME)) end
         return 8 * #ids
     end)
+end
+
+define("tcp_broadcast", "msgs/s", broadcaster, audience)
+
+define("tcp_join_broadcast", "ms at p99 to connect and be answered", broadcaster, function(port)
+    local times, is_over = {}, false
+    skynet.fork(function()
+        audience(port)
+        is_over = true
+    end)
+    while not is_over do
+        local began, id = skynet.hpc(), assert(socket.open(HOST, port))
+        socket.write(id, "e")
+        assert(socket.read(id, 1))
+        times[#times + 1] = (skynet.hpc() - began) / 1e6
+        socket.close(id)
+    end
+    table.sort(times)
+    return times[math.ceil(#times * 0.99)]
 end)
 
 ---- Gates
