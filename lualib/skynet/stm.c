@@ -45,7 +45,8 @@ static void release(struct version *version)
 static void replace(struct cell *cell, struct version *version)
 {
     pthread_mutex_lock(&cell->lock);
-    struct version *old = atomic_exchange(&cell->version, version);
+    struct version *old = RELAXED_LOAD(&cell->version);
+    RELAXED_STORE(&cell->version, version);
     pthread_mutex_unlock(&cell->lock);
     release(old);
 }
@@ -69,10 +70,13 @@ static struct version *check_version(lua_State *L, int index)
     return version;
 }
 
-static struct holder *check_holder(lua_State *L, const char *kind)
+/* For `__call`, whose upvalue is its metatable. That is quicker to compare than a name. */
+static struct holder *check_self(lua_State *L)
 {
-    struct holder *holder = luaL_checkudata(L, 1, kind);
-    luaL_argcheck(L, holder->cell, 1, "it has been collected");
+    struct holder *holder = lua_touserdata(L, 1);
+    bool is_own = holder && lua_getmetatable(L, 1) && lua_rawequal(L, -1, lua_upvalueindex(1));
+    luaL_argcheck(L, is_own && holder->cell, 1, "not a live stm object");
+    lua_pop(L, 1);
     return holder;
 }
 
@@ -122,14 +126,16 @@ static int new_writer(lua_State *L)
 
 static int write_version(lua_State *L)
 {
-    struct cell *cell = check_holder(L, WRITER)->cell;
+    struct cell *cell = check_self(L)->cell;
     replace(cell, check_version(L, 2));
     return 0;
 }
 
 static int make_ticket(lua_State *L)
 {
-    struct cell *cell = check_holder(L, luaL_testudata(L, 1, READER) ? READER : WRITER)->cell;
+    struct holder *holder = luaL_checkudata(L, 1, luaL_testudata(L, 1, READER) ? READER : WRITER);
+    struct cell *cell = holder->cell;
+    luaL_argcheck(L, cell, 1, "it has been collected");
     pthread_mutex_lock(&cells_lock);
     cell->tickets++;
     pthread_mutex_unlock(&cells_lock);
@@ -154,7 +160,7 @@ static int new_reader(lua_State *L)
 
 static int read_version(lua_State *L)
 {
-    struct holder *reader = check_holder(L, READER);
+    struct holder *reader = check_self(L);
     luaL_checktype(L, 2, LUA_TFUNCTION);
     struct cell *cell = reader->cell;
     if (cell->version == reader->seen) {
@@ -183,8 +189,10 @@ static int read_version(lua_State *L)
 static void register_kind(lua_State *L, const char *kind, lua_CFunction call)
 {
     const luaL_Reg metamethods[] = {{"__call", call}, {"__gc", collect}, {NULL, NULL}};
-    if (luaL_newmetatable(L, kind))
-        luaL_setfuncs(L, metamethods, 0);
+    if (!luaL_newmetatable(L, kind))
+        return;
+    lua_pushvalue(L, -1);
+    luaL_setfuncs(L, metamethods, 1);
 }
 
 int luaopen_skynet_stm(lua_State *L)

@@ -5,8 +5,11 @@ static int base_rawget(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     luaL_checkany(L, 2);
-    lua_settop(L, 2);
-    proxy_rawget(L, 1);
+    lua_pushvalue(L, 2);
+    if (lua_rawget(L, 1) == LUA_TNIL) {
+        lua_pushvalue(L, 2);
+        proxy_rawget(L, 1);
+    }
     return 1;
 }
 

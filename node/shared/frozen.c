@@ -111,7 +111,7 @@ void frozen_push(lua_State *L, struct snapshot *snapshot, uint32_t table)
         view_weigh(L, view);
     }
     if (snapshot->table_count > 0)
-        view_fetch_table(L, lua_gettop(L), table);
+        view_fetch_table(L, lua_touserdata(L, -1), lua_gettop(L), table);
     lua_copy(L, -1, result);
     lua_settop(L, result);
 }

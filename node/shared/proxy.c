@@ -18,6 +18,7 @@ enum {
     PRESIZED_POSITIONS = 8,
     PRESIZED_PAIRS = 4,
     LONGEST_CACHED_STRING = 1024,
+    PLACE_SLOTS = 3, /* what push_view() pushes */
     SLOTS_TO_READ = 16,
 };
 
@@ -25,74 +26,87 @@ enum {
 
 /* A proxy or its cache, resolved. */
 struct place {
+    struct view *view;
     int view_index;
     const struct snapshot *snapshot;
     const struct snapshot_table *table;
     uint32_t number;
 };
 
-static inline struct place place_in(lua_State *L, int view_index, lua_Integer number)
+static ALWAYS_INLINE struct place place_in(lua_State *L, struct view *view, int view_index,
+                                           uint32_t number)
 {
-    const struct snapshot *snapshot = ((struct view *)lua_touserdata(L, view_index))->snapshot;
-    if (UNLIKELY(!snapshot || (lua_Unsigned)number >= snapshot->table_count)) {
+    const struct snapshot *snapshot = view->snapshot;
+    if (UNLIKELY(!snapshot || number >= snapshot->table_count)) {
         luaL_error(L, "this shared table no longer exists: an update has removed it");
         __builtin_unreachable();
     }
-    return (struct place){view_index, snapshot, &snapshot->tables[number], (uint32_t)number};
+    return (struct place){view, view_index, snapshot, &snapshot->tables[number], number};
+}
+
+/* With the metatable of the table at an absolute `index` on top, adds two values for a proxy, of
+ * which the last is its view. Otherwise it pops the metatable. */
+static struct view *add_view(lua_State *L, int index, uint32_t *table)
+{
+    if (LIKELY(lua_rawgetp(L, index, &proxy_table_key) != LUA_TNUMBER)) {
+        lua_pop(L, 2);
+        return NULL;
+    }
+    *table = (uint32_t)lua_tointeger(L, -1);
+    lua_getfield(L, -2, "__metatable");
+    struct view *view = view_at(L, -1);
+    if (view && (!view->snapshot || *table < view->snapshot->table_count))
+        return view;
+    lua_pop(L, PLACE_SLOTS);
+    return NULL;
 }
 
 /* For a proxy, pushes three values, of which the last is its view. Otherwise it pushes nothing. */
-static struct view *push_view(lua_State *L, int index, uint32_t *table)
+static ALWAYS_INLINE struct view *push_view(lua_State *L, int index, uint32_t *table)
 {
-    if (!lua_getmetatable(L, index))
+    if (LIKELY(!lua_getmetatable(L, index)))
         return NULL;
-    int top = lua_gettop(L) - 1;
-    struct view *view = NULL;
-    if (lua_rawgetp(L, index, &proxy_table_key) == LUA_TNUMBER) {
-        *table = (uint32_t)lua_tointeger(L, -1);
-        lua_getfield(L, -2, "__metatable");
-        view = view_at(L, -1);
-    }
-    if (view && (!view->snapshot || *table < view->snapshot->table_count))
-        return view;
-    lua_settop(L, top);
-    return NULL;
+    return add_view(L, index < 0 && index > LUA_REGISTRYINDEX ? lua_gettop(L) + index : index,
+                    table);
 }
 
 struct view *proxy_view(lua_State *L, int index, uint32_t *table)
 {
-    struct view *view = push_view(L, lua_absindex(L, index), table);
+    struct view *view = push_view(L, index, table);
     if (view)
-        lua_pop(L, 3);
+        lua_pop(L, PLACE_SLOTS);
     return view;
 }
 
 bool proxy_push_view(lua_State *L, int index)
 {
     uint32_t table;
-    if (!push_view(L, lua_absindex(L, index), &table))
+    if (!push_view(L, index, &table))
         return false;
-    lua_copy(L, -1, -3);
-    lua_pop(L, 2);
+    lua_copy(L, -1, -PLACE_SLOTS);
+    lua_pop(L, PLACE_SLOTS - 1);
     return true;
 }
 
 /* As push_view(), and with room to read. */
-static bool find_place(lua_State *L, int index, struct place *place)
+static ALWAYS_INLINE bool find_place(lua_State *L, int index, struct place *place)
 {
     uint32_t number;
-    if (!push_view(L, index, &number))
+    struct view *view = push_view(L, index, &number);
+    if (LIKELY(!view))
         return false;
     luaL_checkstack(L, SLOTS_TO_READ, NULL);
-    *place = place_in(L, lua_gettop(L), number);
+    *place = place_in(L, view, lua_gettop(L), number);
     return true;
 }
 
-static inline uint32_t find_entry(lua_State *L, const struct place *place, int index)
+/* The entry whose key is at `index`, or SNAPSHOT_NONE, which is also a choice for `likely`. */
+static ALWAYS_INLINE uint32_t find_entry(lua_State *L, const struct place *place, int index,
+                                         int type, uint32_t likely)
 {
     struct item key = {0};
     struct packed_pointer pointer;
-    switch (lua_type(L, index)) {
+    switch (type) {
     case LUA_TSTRING: {
         size_t size;
         key.kind = ITEM_STRING;
@@ -118,7 +132,11 @@ static inline uint32_t find_entry(lua_State *L, const struct place *place, int i
     default:
         return SNAPSHOT_NONE;
     }
-    return snapshot_find(place->snapshot, place->table, &key);
+    if (snapshot_is_position(place->table, &key))
+        return (uint32_t)key.natural - 1;
+    return likely == SNAPSHOT_NONE
+               ? snapshot_find(place->snapshot, place->table, &key)
+               : snapshot_find_likely(place->snapshot, place->table, &key, likely);
 }
 
 /* Pushes an entry's value, or nil for none, above whatever else it took. */
@@ -130,7 +148,7 @@ static inline void fetch_value(lua_State *L, const struct place *place, uint32_t
     }
     uint32_t word = snapshot_value(place->snapshot, place->table, entry);
     if (word & SNAPSHOT_TABLE_BIT) {
-        view_fetch_table(L, place->view_index, word & ~SNAPSHOT_TABLE_BIT);
+        view_fetch_table(L, place->view, place->view_index, word & ~SNAPSHOT_TABLE_BIT);
     } else {
         struct item item = snapshot_scalar(place->snapshot, word);
         if (UNLIKELY(item.extension == EXTENSION_FUNCTION && place->snapshot->is_own))
@@ -140,52 +158,85 @@ static inline void fetch_value(lua_State *L, const struct place *place, uint32_t
     }
 }
 
+/* The same for the key at an absolute `index`. Returns whether the table has it. */
+static inline bool fetch_field(lua_State *L, const struct place *place, int index)
+{
+    uint32_t entry = find_entry(L, place, index, lua_type(L, index), SNAPSHOT_NONE);
+    fetch_value(L, place, entry);
+    return entry != SNAPSHOT_NONE;
+}
+
+/* Pushes the value and then the key that follow the key at an absolute `index`, above whatever else
+ * it took. False means that there are none. */
+static bool fetch_next(lua_State *L, const struct place *place, int index)
+{
+    const struct snapshot *snapshot = place->snapshot;
+    uint32_t *walked = &place->view->walked[place->number % COUNT_OF(place->view->walked)];
+    uint32_t entry = 0, end = snapshot_entries(place->table);
+    int type = lua_type(L, index);
+    if (type != LUA_TNIL) {
+        entry = find_entry(L, place, index, type, *walked);
+        if (entry++ == SNAPSHOT_NONE)
+            luaL_error(L, "invalid key to 'next': it is not in this version of the shared table");
+    }
+    while (entry < end && snapshot_is_nil(snapshot, snapshot_value(snapshot, place->table, entry)))
+        entry++;
+    if (entry == end)
+        return false;
+    fetch_value(L, place, entry);
+    if (entry < place->table->positions) {
+        lua_pushinteger(L, (lua_Integer)entry + 1);
+    } else {
+        *walked = entry;
+        struct item key =
+            snapshot_scalar(snapshot, snapshot_key_word(snapshot, place->table, entry));
+        codec_push_scalar(L, &key);
+    }
+    return true;
+}
+
 int proxy_rawget(lua_State *L, int index)
 {
-    int key = lua_gettop(L);
     struct place place;
-    if (!find_place(L, lua_absindex(L, index), &place))
+    if (!find_place(L, index, &place))
         return lua_rawget(L, index);
-    fetch_value(L, &place, find_entry(L, &place, key));
+    int key = place.view_index - PLACE_SLOTS;
+    fetch_field(L, &place, key);
     lua_copy(L, -1, key);
     lua_settop(L, key);
     return lua_type(L, key);
 }
 
-int proxy_next(lua_State *L, int index)
+static int replace_with_next(lua_State *L, const struct place *place)
 {
-    int key = lua_gettop(L);
-    struct place place;
-    if (!find_place(L, lua_absindex(L, index), &place))
-        return lua_next(L, index);
-    uint32_t entry = 0, end = snapshot_entries(place.table);
-    if (!lua_isnil(L, key)) {
-        entry = find_entry(L, &place, key);
-        if (entry++ == SNAPSHOT_NONE)
-            luaL_error(L, "invalid key to 'next': it is not in this version of the shared table");
-    }
-    while (entry < end &&
-           snapshot_is_nil(place.snapshot, snapshot_value(place.snapshot, place.table, entry)))
-        entry++;
-    if (entry == end) {
+    int key = place->view_index - PLACE_SLOTS;
+    if (!fetch_next(L, place, key)) {
         lua_settop(L, key - 1);
         return 0;
     }
-    struct item item = snapshot_key(place.snapshot, place.table, entry);
-    codec_push_scalar(L, &item);
     lua_copy(L, -1, key);
-    fetch_value(L, &place, entry);
-    lua_copy(L, -1, key + 1);
+    lua_copy(L, -2, key + 1);
     lua_settop(L, key + 1);
     return 1;
+}
+
+static ALWAYS_INLINE int next_of_any(lua_State *L, int index)
+{
+    struct place place;
+    return find_place(L, index, &place) ? replace_with_next(L, &place) : lua_next(L, index);
+}
+
+int proxy_next(lua_State *L, int index)
+{
+    return next_of_any(L, index);
 }
 
 lua_Unsigned proxy_rawlen(lua_State *L, int index)
 {
     struct place place;
-    if (!lua_istable(L, index) || !find_place(L, lua_absindex(L, index), &place))
+    if (!lua_istable(L, index) || !find_place(L, index, &place))
         return lua_rawlen(L, index);
-    lua_pop(L, 3);
+    lua_pop(L, PLACE_SLOTS);
     return place.table->length;
 }
 
@@ -194,19 +245,51 @@ lua_Unsigned proxy_rawlen(lua_State *L, int index)
 int proxy_lua_next(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
-    lua_settop(L, 2);
-    if (proxy_next(L, 1))
+    if (UNLIKELY(lua_gettop(L) != 2))
+        lua_settop(L, 2);
+    if (next_of_any(L, 1))
         return 2;
     lua_pushnil(L);
     return 1;
 }
 
+/* `next`, with a short way for the proxies of the view that is its upvalue. */
+static int iterate(lua_State *L)
+{
+    struct view *view = lua_touserdata(L, VIEW_UPVALUE);
+    if (UNLIKELY(lua_gettop(L) != 2 || lua_type(L, 1) != LUA_TTABLE || !view->snapshot))
+        return proxy_lua_next(L);
+    lua_rawgetp(L, 1, &proxy_table_key);
+    lua_Integer mark = lua_tointeger(L, -1);
+    if (UNLIKELY(mark != proxy_mark(view->snapshot, (uint32_t)mark) || mark == 0))
+        return proxy_lua_next(L);
+    struct place place = place_in(L, view, VIEW_UPVALUE, (uint32_t)mark);
+    if (!fetch_next(L, &place, 2)) {
+        lua_pushnil(L);
+        return 1;
+    }
+    lua_pushvalue(L, -2);
+    return 2;
+}
+
+/* Its upvalue is the iterator. */
 static int get_pairs(lua_State *L)
 {
-    lua_pushcfunction(L, proxy_lua_next);
+    lua_pushvalue(L, lua_upvalueindex(1));
     lua_pushvalue(L, 1);
     lua_pushnil(L);
     return 3;
+}
+
+static void push_pairs(lua_State *L, int view_index)
+{
+    if (lua_getiuservalue(L, view_index, VIEW_PAIRS) != LUA_TNIL)
+        return;
+    lua_pushvalue(L, view_index);
+    lua_pushcclosure(L, iterate, 1);
+    lua_pushcclosure(L, get_pairs, 1);
+    lua_copy(L, -1, -2);
+    lua_setiuservalue(L, view_index, VIEW_PAIRS);
 }
 
 static int get_length(lua_State *L)
@@ -233,7 +316,7 @@ static void make_metatable(lua_State *L, int view_index, bool is_list)
     lua_setfield(L, -2, "__index");
     lua_pushcfunction(L, refuse_write);
     lua_setfield(L, -2, "__newindex");
-    lua_pushcfunction(L, get_pairs);
+    push_pairs(L, view_index);
     lua_setfield(L, -2, "__pairs");
     lua_pushvalue(L, view_index);
     lua_setfield(L, -2, "__metatable");
@@ -244,19 +327,18 @@ static void make_metatable(lua_State *L, int view_index, bool is_list)
 }
 
 /* For an `__index`, whose first argument is a proxy or a cache. */
-static inline struct place place_of_self(lua_State *L)
+static ALWAYS_INLINE struct place place_of_self(lua_State *L)
 {
     luaL_checktype(L, 1, LUA_TTABLE);
     lua_rawgetp(L, 1, &proxy_table_key);
-    return place_in(L, VIEW_UPVALUE, lua_tointeger(L, -1));
+    return place_in(L, lua_touserdata(L, VIEW_UPVALUE), VIEW_UPVALUE,
+                    (uint32_t)lua_tointeger(L, -1));
 }
 
 static int fill_cache(lua_State *L)
 {
     struct place place = place_of_self(L);
-    uint32_t entry = find_entry(L, &place, 2);
-    fetch_value(L, &place, entry);
-    if (entry != SNAPSHOT_NONE &&
+    if (fetch_field(L, &place, 2) &&
         (lua_type(L, -1) != LUA_TSTRING || lua_rawlen(L, -1) <= LONGEST_CACHED_STRING)) {
         lua_pushvalue(L, 2);
         lua_pushvalue(L, -2);
@@ -265,9 +347,9 @@ static int fill_cache(lua_State *L)
     return 1;
 }
 
-void proxy_turn_hot(lua_State *L, int view_index, uint32_t number)
+void proxy_turn_hot(lua_State *L, struct view *view, int view_index, uint32_t number)
 {
-    const struct snapshot_table table = *place_in(L, view_index, number).table;
+    const struct snapshot_table table = *place_in(L, view, view_index, number).table;
     lua_createtable(L, (int)MIN_OF(table.positions, PRESIZED_POSITIONS),
                     (int)MIN_OF(table.pairs + 1, PRESIZED_PAIRS));
     lua_pushinteger(L, number);
@@ -290,16 +372,16 @@ void proxy_turn_hot(lua_State *L, int view_index, uint32_t number)
 static int read_cold(lua_State *L)
 {
     struct place place = place_of_self(L);
-    struct view *view = lua_touserdata(L, VIEW_UPVALUE);
+    struct view *view = place.view;
     uint64_t odds = HEAT_ODDS + (uint64_t)HEAT_ODDS_PER_ENTRY * snapshot_entries(place.table);
     view->dice = view->dice * 1664525 + 1013904223;
     if (UNLIKELY(view->dice * odds <= UINT32_MAX)) {
         lua_pushvalue(L, 1);
-        proxy_turn_hot(L, VIEW_UPVALUE, place.number);
+        proxy_turn_hot(L, view, VIEW_UPVALUE, place.number);
         if (snapshot_entries(place.table) > SMALL_TABLE)
             warmth_keep(L, VIEW_UPVALUE);
     }
-    fetch_value(L, &place, find_entry(L, &place, 2));
+    fetch_field(L, &place, 2);
     return 1;
 }
 

@@ -13,26 +13,34 @@ enum view_part {
     VIEW_MAP_METATABLE,
     VIEW_LIST_METATABLE,
     VIEW_CACHE_METATABLE,
+    VIEW_PAIRS,
     VIEW_FUNCTIONS, /* those loaded, by their word */
     VIEW_KEPT,      /* a list of proxies: see warmth.c */
     VIEW_PARTS = VIEW_KEPT
 };
 
-/* Its address is the key of a proxy's raw field with its table's number. */
+/* Its address is the key of a proxy's raw field with its mark. */
 extern const char proxy_table_key;
 
-/* Pushes that proxy above whatever else it took, for an absolute or upvalue `index`. */
-void view_fetch_table(lua_State *L, int index, uint32_t table);
+/* The table's number, in the low half, and enough of the serial to tell when the proxy has moved.
+ */
+static inline lua_Integer proxy_mark(const struct snapshot *snapshot, uint32_t table)
+{
+    return (lua_Integer)(snapshot->serial << 32 | table);
+}
+
+/* Pushes that proxy above whatever else it took. The view is at an absolute or upvalue `index`. */
+void view_fetch_table(lua_State *L, struct view *view, int index, uint32_t table);
 
 /* Pushes the metatable that a view's proxies share until they are read often. */
 void proxy_push_metatable(lua_State *L, int view_index, bool is_list);
 
 /* Gives the proxy on top a cache, and leaves it there. */
-void proxy_turn_hot(lua_State *L, int view_index, uint32_t number);
+void proxy_turn_hot(lua_State *L, struct view *view, int view_index, uint32_t number);
 
 /* These take a view's absolute or upvalue index, and leave the proxy that is on top. The first is
  * for a new one. The second keeps it for a while, and then leaves it cold. */
-void warmth_count(lua_State *L, int index, uint32_t table);
+void warmth_count(lua_State *L, struct view *view, int index, uint32_t table);
 void warmth_keep(lua_State *L, int index);
 
 /* Pushes a table whose keys and values are weak. */

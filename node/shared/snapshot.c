@@ -38,16 +38,29 @@ static uint32_t hash_of(const struct snapshot *snapshot, const struct item *key)
     return (uint32_t)(((hash ^ hash >> 29) * 0x9e3779b97f4a7c15U) >> 32);
 }
 
-static inline bool has_key(const struct snapshot *snapshot, const struct snapshot_table *table,
-                           uint32_t entry, const struct item *wanted)
+static bool is_same_key(const struct snapshot *snapshot, uint32_t word, const struct item *wanted)
 {
-    struct item key = snapshot_key(snapshot, table, entry);
+    struct item key = snapshot_scalar(snapshot, word);
     if (key.kind != wanted->kind)
         return false;
     if (key.kind == ITEM_STRING || key.kind == ITEM_EXTENSION)
         return key.size == wanted->size && memcmp(key.bytes, wanted->bytes, key.size) == 0;
     return key.kind == ITEM_BOOLEAN ? key.boolean == wanted->boolean
                                     : key.natural == wanted->natural;
+}
+
+/* For an entry among the pairs. Nearly every key is a short string, whose tag has its size. */
+static ALWAYS_INLINE bool has_key(const struct snapshot *snapshot,
+                                  const struct snapshot_table *table, uint32_t entry,
+                                  const struct item *wanted)
+{
+    uint32_t word = snapshot_key_word(snapshot, table, entry);
+    const char *packed = snapshot->bytes + word;
+    uint32_t size = (uint8_t)*packed - 0xa0U;
+    if (size >= 32)
+        return is_same_key(snapshot, word, wanted);
+    return wanted->kind == ITEM_STRING && wanted->size == size &&
+           memcmp(packed + 1, wanted->bytes, size) == 0;
 }
 
 /* The slot of the hash index that has this key, or the free one where it belongs. */
@@ -64,7 +77,7 @@ static uint32_t *probe(const struct snapshot *snapshot, const struct snapshot_ta
 uint32_t snapshot_find(const struct snapshot *snapshot, const struct snapshot_table *table,
                        const struct item *key)
 {
-    if (key->kind == ITEM_INTEGER && key->natural - 1 < table->positions)
+    if (snapshot_is_position(table, key))
         return (uint32_t)key->natural - 1;
     if (table->pairs > MOST_UNHASHED) {
         uint32_t slot = *probe(snapshot, table, key);
@@ -75,6 +88,14 @@ uint32_t snapshot_find(const struct snapshot *snapshot, const struct snapshot_ta
             return entry;
     }
     return SNAPSHOT_NONE;
+}
+
+uint32_t snapshot_find_likely(const struct snapshot *snapshot, const struct snapshot_table *table,
+                              const struct item *key, uint32_t likely)
+{
+    if (likely - table->positions < table->pairs && has_key(snapshot, table, likely, key))
+        return likely;
+    return snapshot_find(snapshot, table, key);
 }
 
 uint32_t snapshot_counterpart(const struct snapshot *from, uint32_t table,
@@ -147,6 +168,19 @@ static int read_key(struct builder *builder)
     return 0;
 }
 
+/* False when an earlier entry has the key. */
+static bool index_key(const struct snapshot *snapshot, const struct snapshot_table *table,
+                      uint32_t entry, const struct item *key)
+{
+    if (table->pairs <= MOST_UNHASHED || snapshot_is_position(table, key))
+        return snapshot_find(snapshot, table, key) == entry;
+    uint32_t *slot = probe(snapshot, table, key);
+    if (*slot != 0)
+        return false;
+    *slot = entry + 1;
+    return true;
+}
+
 /* Hashes the keys of a table whose entries are all there, and finds its length. */
 static int finish_table(struct builder *builder, struct snapshot_table *table)
 {
@@ -157,10 +191,7 @@ static int finish_table(struct builder *builder, struct snapshot_table *table)
     }
     for (uint32_t entry = table->positions; entry < snapshot_entries(table); entry++) {
         struct item key = snapshot_key(snapshot, table, entry);
-        uint32_t *slot = table->pairs > MOST_UNHASHED ? probe(snapshot, table, &key) : NULL;
-        if (slot && *slot == 0)
-            *slot = entry + 1;
-        if (snapshot_find(snapshot, table, &key) != entry)
+        if (!index_key(snapshot, table, entry, &key))
             return fail(builder->err, "a table has the same key twice");
     }
     table->end = offset_of(builder);

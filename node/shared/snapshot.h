@@ -63,7 +63,7 @@ static inline struct reader snapshot_bytes(const struct snapshot *snapshot, uint
     return reader_of(snapshot->bytes + found->start, found->end - found->start);
 }
 
-static inline struct item snapshot_scalar(const struct snapshot *snapshot, uint32_t word)
+static ALWAYS_INLINE struct item snapshot_scalar(const struct snapshot *snapshot, uint32_t word)
 {
     struct reader reader = {snapshot->bytes + word, snapshot->bytes + snapshot->size};
     struct item item = {0};
@@ -76,12 +76,24 @@ static inline uint32_t snapshot_entries(const struct snapshot_table *table)
     return table->positions + table->pairs;
 }
 
+static inline bool snapshot_is_position(const struct snapshot_table *table, const struct item *key)
+{
+    return key->kind == ITEM_INTEGER && key->natural - 1 < table->positions;
+}
+
+/* For an entry among the pairs. */
+static inline uint32_t snapshot_key_word(const struct snapshot *snapshot,
+                                         const struct snapshot_table *table, uint32_t entry)
+{
+    return snapshot->words[table->words + 2 * entry - table->positions];
+}
+
 static inline struct item snapshot_key(const struct snapshot *snapshot,
                                        const struct snapshot_table *table, uint32_t entry)
 {
     if (entry < table->positions)
         return (struct item){.kind = ITEM_INTEGER, .integer = (int64_t)entry + 1};
-    return snapshot_scalar(snapshot, snapshot->words[table->words + 2 * entry - table->positions]);
+    return snapshot_scalar(snapshot, snapshot_key_word(snapshot, table, entry));
 }
 
 /* The word for an entry's value. */
@@ -100,6 +112,10 @@ static inline bool snapshot_is_nil(const struct snapshot *snapshot, uint32_t wor
 /* The entry with this key, or SNAPSHOT_NONE. */
 uint32_t snapshot_find(const struct snapshot *snapshot, const struct snapshot_table *table,
                        const struct item *key);
+
+/* The same, and quicker when it is the `likely` entry, which may be any number. */
+uint32_t snapshot_find_likely(const struct snapshot *snapshot, const struct snapshot_table *table,
+                              const struct item *key, uint32_t likely);
 
 /* The table in `to` that has the path which `table` has in `from`, or SNAPSHOT_NONE. */
 uint32_t snapshot_counterpart(const struct snapshot *from, uint32_t table,

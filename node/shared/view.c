@@ -98,43 +98,39 @@ static lua_Integer slot_in_page(uint32_t table)
 }
 
 /* Makes the Lua table on top stand for `table`, whose page is at `page`. */
-static void attach(lua_State *L, int index, uint32_t table, int page)
+static void attach(lua_State *L, const struct view *view, int index, uint32_t table, int page)
 {
-    const struct view *view = lua_touserdata(L, index);
-    proxy_push_metatable(L, index, view->snapshot->tables[table].length > 0);
+    const struct snapshot *snapshot = view->snapshot;
+    /* A read is about to follow, and in a large snapshot would wait for these. */
+    __builtin_prefetch(&snapshot->words[snapshot->tables[table].words]);
+    __builtin_prefetch(&snapshot->bytes[snapshot->tables[table].start]);
+    proxy_push_metatable(L, index, snapshot->tables[table].length > 0);
     lua_setmetatable(L, -2);
-    lua_pushinteger(L, table);
+    lua_pushinteger(L, proxy_mark(snapshot, table));
     lua_rawsetp(L, -2, &proxy_table_key);
     lua_pushvalue(L, page);
     lua_rawsetp(L, -2, &page_key);
-    /* Moves can bring two proxies to one table. The later is listed as a key, to move again. */
-    bool is_first = lua_rawgeti(L, page, slot_in_page(table)) == LUA_TNIL;
-    lua_pop(L, 1);
-    lua_pushvalue(L, -1);
-    if (is_first) {
-        lua_rawseti(L, page, slot_in_page(table));
-    } else {
-        lua_pushvalue(L, -1);
-        lua_rawset(L, page);
-    }
 }
 
-void view_fetch_table(lua_State *L, int index, uint32_t table)
+void view_fetch_table(lua_State *L, struct view *view, int index, uint32_t table)
 {
+    __builtin_prefetch(&view->snapshot->tables[table]);
     push_page(L, index, table);
     if (lua_rawgeti(L, -1, slot_in_page(table)) != LUA_TNIL)
         return;
     int page = lua_gettop(L) - 1;
     lua_createtable(L, 0, 2);
-    attach(L, index, table, page);
-    warmth_count(L, index, table);
+    attach(L, view, index, table, page);
+    lua_pushvalue(L, -1);
+    lua_rawseti(L, page, slot_in_page(table));
+    warmth_count(L, view, index, table);
 }
 
 void view_push_table(lua_State *L, int index, uint32_t table)
 {
     int result = lua_gettop(L) + 1;
     luaL_checkstack(L, LUA_MINSTACK, NULL);
-    view_fetch_table(L, lua_absindex(L, index), table);
+    view_fetch_table(L, lua_touserdata(L, index), lua_absindex(L, index), table);
     lua_copy(L, -1, result);
     lua_settop(L, result);
 }
@@ -158,6 +154,21 @@ static lua_Integer take_proxies(lua_State *L, int index)
     return count;
 }
 
+/* Makes the proxy on top stand for a table of the view at `index`. */
+static void place_proxy(lua_State *L, int index, uint32_t table)
+{
+    int proxy = lua_gettop(L), page = proxy + 2;
+    push_page(L, index, table);
+    /* Moves can bring two proxies to one table. The later is listed as a key, to move again. */
+    if (lua_rawgeti(L, page, slot_in_page(table)) == LUA_TNIL)
+        lua_pushinteger(L, slot_in_page(table));
+    else
+        lua_pushvalue(L, proxy);
+    lua_pushvalue(L, proxy);
+    attach(L, lua_touserdata(L, index), index, table, page);
+    lua_rawset(L, page);
+}
+
 size_t view_move(lua_State *L, int from, int to)
 {
     from = lua_absindex(L, from);
@@ -175,9 +186,7 @@ size_t view_move(lua_State *L, int from, int to)
         uint32_t moved = snapshot_counterpart(source->snapshot, table, target->snapshot);
         bool stays = moved == SNAPSHOT_NONE;
         left += stays;
-        push_page(L, stays ? from : to, stays ? table : moved);
-        lua_pushvalue(L, list + 1);
-        attach(L, stays ? from : to, stays ? table : moved, list + 3);
+        place_proxy(L, stays ? from : to, stays ? table : moved);
     }
     lua_pop(L, 1);
     return left;

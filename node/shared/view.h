@@ -21,6 +21,7 @@ struct view {
     struct snapshot *snapshot; /* NULL while it is closed */
     bool is_frozen;            /* its tables may go by reference in messages */
     uint32_t dice;
+    uint32_t walked[4]; /* the entry that a walk came to last, by the low bits of its table */
     struct warmth warmth;
 };
 
@@ -62,8 +63,7 @@ lua_Unsigned proxy_rawlen(lua_State *L, int index);
 /* `next`, made of proxy_next(). */
 int proxy_lua_next(lua_State *L);
 
-/* Lets go of the proxies that are kept only for speed, as before a collection that was asked for.
- */
+/* Lets go of the proxies that are kept only for speed, ahead of a program's own collection. */
 void shared_cool(lua_State *L);
 
 /* Gives a new state a `next`, `rawget`, `rawlen` and `getmetatable` to which a proxy is a plain

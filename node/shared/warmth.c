@@ -7,8 +7,7 @@
 #include "node/shared/proxy.h"
 
 enum {
-    /* More than there are samples, so it takes a third walk. */
-    REPEATS_TO_KEEP = 24,
+    REPEATS_TO_KEEP = 12, /* fewer than there are samples, so that a second walk is caught */
     FEWEST_MADE_TO_KEEP = 4096,
     KEEP_SECONDS = 10,
 };
@@ -114,11 +113,12 @@ void warmth_keep(lua_State *L, int index)
     lua_pop(L, 1);
 }
 
-void warmth_count(lua_State *L, int index, uint32_t table)
+void warmth_count(lua_State *L, struct view *view, int index, uint32_t table)
 {
-    struct warmth *warmth = &((struct view *)lua_touserdata(L, index))->warmth;
+    struct warmth *warmth = &view->warmth;
     if (warmth->repeats >= REPEATS_TO_KEEP && warmth->made >= FEWEST_MADE_TO_KEEP) {
-        proxy_turn_hot(L, index, table);
+        /* At once, so that a proxy and its cache lie together in memory. */
+        proxy_turn_hot(L, view, index, table);
         warmth_keep(L, index);
         return;
     }

@@ -46,6 +46,33 @@ test.case("a shared table reads like a plain one, cold and hot", function()
     end
 end)
 
+test.case("walks may nest, restart anywhere, and go on across an update", function()
+    local function version(value)
+        local rows = {}
+        for i = 1, 20 do
+            rows["row" .. i] = { a = value, b = value, c = value }
+        end
+        return rows
+    end
+    sharedata.new("rows", version(1))
+    sharedata.new("other", { only = 1 })
+    local rows, sum = sharedata.query "rows", 0
+    for _, row in pairs(rows) do
+        for _ in pairs(rows) do
+            for _, value in pairs(row) do
+                sum = sum + value
+            end
+        end
+    end
+    test.eq(sum, 20 * 20 * 3)
+    local step = pairs(rows)
+    test.eq({ step(rows, "row7") == next(rows, "row7"), step(rows) == next(rows) }, { true, true })
+    test.eq({ { step(sharedata.query "other", nil) }, { step({ 5 }, nil) } }, { { "only", 1 }, { 1, 5 } })
+    local first = step(rows, nil)
+    sharedata.update("rows", version(2))
+    test.eq(select(2, step(rows, first)).a, 2)
+end)
+
 test.case("a list written with explicit keys has its length", function()
     sharedata.new("list", "return { [3] = 'c', [2] = 'b', [1] = 'a', [5] = 'e' }")
     local list = sharedata.query "list"
