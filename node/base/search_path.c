@@ -5,13 +5,15 @@
 static bool expand(struct search_path *search, const char *name)
 {
     size_t size = 0, name_size = strlen(name);
-    for (size_t i = 0; i < search->pattern_size; i++) {
-        bool is_mark = search->pattern[i] == '?';
-        size_t part_size = is_mark ? name_size : 1;
+    for (const char *at = search->pattern; at < search->rest;) {
+        const char *mark = memchr(at, '?', (size_t)(search->rest - at));
+        bool is_name = mark == at;
+        size_t part_size = is_name ? name_size : (size_t)((mark ? mark : search->rest) - at);
         if (part_size >= sizeof search->file - size)
             return false;
-        memcpy(search->file + size, is_mark ? name : &search->pattern[i], part_size);
+        memcpy(search->file + size, is_name ? name : at, part_size);
         size += part_size;
+        at += is_name ? 1 : part_size;
     }
     search->file[size] = '\0';
     return true;

@@ -174,9 +174,9 @@ static bool find_on_path(lua_State *L, const char *name, struct search_path *sea
 
 static const struct builtin_file *find_builtin(const char *name)
 {
-    char path[128];
-    snprintf(path, sizeof path, "service/%s.lua", name);
-    return builtin_find_file(path);
+    struct search_path search;
+    search.rest = "service/?.lua";
+    return search_path_next(&search, name) ? builtin_find_file(search.file) : NULL;
 }
 
 bool loader_is_builtin(const char *name)

@@ -1,16 +1,10 @@
 /* Pools: Lua states that several services share. A pool is a strand, so its services take turns,
- * and all but pool_reserve() runs in one of those.
- *
- * The state's own globals are only a model, which each service gets a copy of. While a service
- * runs, its copy is the state's table of globals, so `load` and C modules use it unawares. */
+ * and all but pool_reserve() runs in one of those. */
 #include "node/base/release.h"
-#include "node/builtin.h"
 #include "node/config/config.h"
-#include "node/lua/runtime.h"
+#include "node/lua/environment.h"
 
 #include <pthread.h>
-
-#define NEW_ENVIRONMENT "skyharbor.new_environment"
 
 #if LUA_VERSION_NUM >= 505
 #define GC_STEP_SIZE(bytes) ((size_t)(bytes))
@@ -32,6 +26,7 @@ enum {
 struct pool {
     struct strand strand;
     struct vm *vm;
+    struct environment_model model;
     size_t hosts, most_hosts;
     uint64_t may_collect_ns;
     /* Under the lock. */
@@ -107,16 +102,6 @@ size_t pool_share_of_memory(const struct vm *vm)
     return vm->memory_bytes / vm->pool->hosts;
 }
 
-void pool_make_resident(struct host *host)
-{
-    lua_State *L = host->vm->active ? host->vm->active : host->vm->L;
-    if (!host->slots[SLOT_GLOBALS])
-        return;
-    slot_push(L, host, SLOT_GLOBALS);
-    lua_rawseti(L, LUA_REGISTRYINDEX, LUA_RIDX_GLOBALS);
-    host->vm->resident = host;
-}
-
 /* ---- The collector, which no one service may stop, retune or keep busy */
 
 static int collect_garbage(lua_State *L)
@@ -143,59 +128,19 @@ static int collect_garbage(lua_State *L)
     return lua_gettop(L);
 }
 
-/* ---- Environments */
-
-static int search_preload(lua_State *L)
-{
-    const char *name = luaL_checkstring(L, 1);
-    slot_push(L, host_of(L), SLOT_PACKAGE);
-    if (lua_getfield(L, -1, "preload") != LUA_TTABLE || lua_getfield(L, -1, name) == LUA_TNIL) {
-        lua_pushfstring(L, "no field package.preload['%s']", name);
-        return 1;
-    }
-    lua_pushliteral(L, ":preload:");
-    return 2;
-}
-
-/* Runs the stock searcher in upvalue 1 on the service's `cpath`, by way of the model's. */
-static int search_as_service(lua_State *L)
-{
-    lua_settop(L, 1);
-    lua_getupvalue(L, lua_upvalueindex(1), 1);
-    slot_push(L, host_of(L), SLOT_PACKAGE);
-    lua_getfield(L, -1, "cpath");
-    lua_setfield(L, 2, "cpath");
-    lua_pushvalue(L, lua_upvalueindex(1));
-    lua_pushvalue(L, 1);
-    return host_tail_call(L, 1);
-}
+/* ---- Coming and going */
 
 static void open_state(struct pool *pool)
 {
     pool->vm = vm_new();
     pool->vm->pool = pool;
     lua_State *L = pool->vm->L;
-    int top = lua_gettop(L);
     finalizers_open(L);
     lua_getglobal(L, "collectgarbage");
     lua_pushcclosure(L, collect_garbage, 1);
     lua_setglobal(L, "collectgarbage");
 
-    lua_getglobal(L, "package");
-    lua_getfield(L, -1, "searchers");
-    lua_pushcfunction(L, search_preload);
-    lua_rawseti(L, -2, 1);
-    for (int i = 3; lua_rawgeti(L, -1, i) != LUA_TNIL; i++) {
-        lua_newtable(L);
-        lua_setupvalue(L, -2, 1);
-        lua_pushcclosure(L, search_as_service, 1);
-        lua_rawseti(L, -2, i);
-    }
-    const struct builtin_file *file = builtin_find_file("lualib/skynet/pool/environment.lua");
-    luaL_loadbuffer(L, file->bytes, (size_t)(file->end - file->bytes), "=pool");
-    lua_call(L, 0, 1);
-    lua_setfield(L, LUA_REGISTRYINDEX, NEW_ENVIRONMENT);
-    lua_settop(L, top);
+    environment_prepare(&pool->model, L);
 }
 
 void pool_admit(struct pool *pool, struct host *host)
@@ -209,12 +154,7 @@ void pool_admit(struct pool *pool, struct host *host)
 
 void pool_open_environment(lua_State *L, struct host *host)
 {
-    lua_getfield(L, LUA_REGISTRYINDEX, NEW_ENVIRONMENT);
-    lua_call(L, 0, 3);
-    slot_set(L, host, SLOT_LOADED);
-    slot_set(L, host, SLOT_PACKAGE);
-    slot_set(L, host, SLOT_GLOBALS);
-    pool_make_resident(host);
+    environment_open(&host->vm->pool->model, L, host);
 }
 
 static void evict(struct pool *pool, struct host *host)

@@ -193,10 +193,14 @@ struct pool *pool_reserve(struct service *service);
 /* Gives the host its vm; the environment follows, once it has been entered. */
 void pool_admit(struct pool *pool, struct host *host);
 void pool_open_environment(lua_State *L, struct host *host);
-void pool_make_resident(struct host *host);
 size_t pool_share_of_memory(const struct vm *vm);
 /* `host` is NULL when the place was never taken. */
 void pool_leave(struct pool *pool, struct host *host);
+
+/* ---- environment.c */
+
+/* Makes a pooled service's globals those of the state. */
+void environment_enter(struct host *host);
 
 /* ---- finalizers.c */
 
@@ -212,7 +216,7 @@ static inline void vm_enter(struct host *host, lua_State *thread)
     struct vm *vm = host->vm;
     current_host = host;
     if (vm->pool && vm->resident != host)
-        pool_make_resident(host);
+        environment_enter(host);
     /* A pool cannot tell whose its memory is, so there the limit is on growth at one go. */
     if (UNLIKELY(host->limit_bytes))
         vm->ceiling_bytes = host->limit_bytes + (vm->pool ? vm->memory_bytes : 0);

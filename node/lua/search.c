@@ -123,7 +123,8 @@ static bool find_builtin(lua_State *L, const char *name)
 
 static bool is_always_ours(const char *name)
 {
-    return strncmp(name, "skynet.", strlen("skynet.")) == 0 || builtin_find_library(name);
+    return strcmp(name, "skynet") == 0 || strncmp(name, "skynet.", strlen("skynet.")) == 0 ||
+           builtin_find_library(name);
 }
 
 /* Calls the searcher on top, and adds what it has tried to the text at LOADER. */

@@ -4,6 +4,8 @@
 #include "node/lua/runtime.h"
 #include "node/node.h"
 
+#define OUTCOME_UNKNOWN " (outcome unknown)"
+
 struct launch {
     struct errand load;
     struct pool *pool;
@@ -77,8 +79,11 @@ char *snlua_loss(const struct host *host)
 {
     /* Whoever is killing it may not have got as far as saying why. */
     bool is_known = service_is(host->service, SERVICE_ENDED);
-    return must_format("%s (outcome unknown)",
-                       is_known ? host->service->end_cause : snlua_exit_cause);
+    struct buffer loss = {0};
+    const char *cause = is_known ? host->service->end_cause : snlua_exit_cause;
+    buffer_append(&loss, cause, strlen(cause));
+    buffer_append(&loss, OUTCOME_UNKNOWN, sizeof OUTCOME_UNKNOWN);
+    return loss.bytes;
 }
 
 static void end_fibers(struct host *host)
