@@ -120,6 +120,7 @@ struct builder {
     struct reader reader;
     struct buffer tables, words; /* the snapshot points into both, and is kept up as they move */
     size_t unclaimed;            /* as in unpack.c */
+    size_t small_bytes;
     bool has_hash_key;
     struct error *err;
 };
@@ -225,6 +226,19 @@ static int begin_table(struct builder *builder, const struct item *header,
     return 0;
 }
 
+/* Steps over the table at `start`, if it is small. A table has no more levels than bytes. */
+static bool skip_if_small(struct builder *builder, uint32_t start, uint32_t depth)
+{
+    struct snapshot *snapshot = builder->snapshot;
+    struct reader small =
+        reader_of(snapshot->bytes + start, MIN_OF(builder->small_bytes, snapshot->size - start));
+    if (depth == 1 || builder->small_bytes == 0 || !reader_skip(&small, 1))
+        return false;
+    builder->reader.at = small.at;
+    snapshot->depth = MAX_OF(snapshot->depth, depth + offset_of(builder) - start);
+    return true;
+}
+
 /* Reads the value of `entry` in `parent`, and gives its word. */
 static int read_value(struct builder *builder, uint32_t parent, uint32_t entry, uint32_t depth,
                       uint32_t *word)
@@ -235,7 +249,7 @@ static int read_value(struct builder *builder, uint32_t parent, uint32_t entry, 
     *word = table.start;
     if (read_item(builder, &item) != 0)
         return -1;
-    if (!is_table(&item))
+    if (!is_table(&item) || skip_if_small(builder, table.start, depth))
         return 0;
     if (depth > CODEC_MAX_DEPTH)
         return malformed(builder);
@@ -274,6 +288,12 @@ static void *trimmed(struct buffer *buffer)
 
 struct snapshot *snapshot_new(char *bytes, size_t size, struct error *err)
 {
+    return snapshot_new_coarse(bytes, size, 0, err);
+}
+
+struct snapshot *snapshot_new_coarse(char *bytes, size_t size, size_t small_bytes,
+                                     struct error *err)
+{
     static _Atomic uint64_t last_serial;
     struct snapshot *snapshot = must_zalloc(sizeof *snapshot);
     snapshot->bytes = bytes;
@@ -281,7 +301,8 @@ struct snapshot *snapshot_new(char *bytes, size_t size, struct error *err)
     snapshot->serial = ++last_serial;
     atomic_init(&snapshot->references, 1);
 
-    struct builder builder = {snapshot, reader_of(bytes, size), .unclaimed = size, .err = err};
+    struct builder builder = {snapshot, reader_of(bytes, size), .unclaimed = size,
+                              .small_bytes = small_bytes, .err = err};
     int result = size > SNAPSHOT_MAX_BYTES ? fail(err, "it packs to %zu bytes, over 1 GiB", size)
                                            : read_root(&builder);
     snapshot->tables = trimmed(&builder.tables);

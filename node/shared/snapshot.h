@@ -42,6 +42,11 @@ struct snapshot {
  * one table or string. The caller holds the one reference; NULL means that `err` is set. */
 struct snapshot *snapshot_new(char *bytes, size_t size, struct error *err);
 
+/* Quicker, for readers that can search a table's bytes themselves. Below the root, a table of up to
+ * `small_bytes` gets no number, and its word is its offset. `depth` is then only an upper bound. */
+struct snapshot *snapshot_new_coarse(char *bytes, size_t size, size_t small_bytes,
+                                     struct error *err);
+
 static inline struct snapshot *snapshot_retain(struct snapshot *snapshot)
 {
     atomic_fetch_add_explicit(&snapshot->references, 1, memory_order_relaxed);

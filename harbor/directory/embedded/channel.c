@@ -1,13 +1,18 @@
 #include "harbor/directory/embedded/channel.h"
 
-#define PART_BYTES ((size_t)16 << 20)
+#define PART_BYTES ((size_t)1 << 20)
+
+void note_write_head(const struct note *note, struct buffer *out)
+{
+    writer_uint64(out, note->kind);
+    writer_uint64(out, note->revision);
+    writer_uint64(out, note->lease);
+}
 
 void note_write(const struct note *note, struct buffer *out)
 {
     buffer_reserve(out, (size_t)4 * WRITER_HEADER_MAX + note->bytes.size);
-    writer_uint64(out, note->kind);
-    writer_uint64(out, note->revision);
-    writer_uint64(out, note->lease);
+    note_write_head(note, out);
     write_slice(out, note->bytes);
 }
 

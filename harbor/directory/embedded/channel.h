@@ -30,6 +30,8 @@ struct note {
 };
 
 void note_write(const struct note *note, struct buffer *out);
+/* All but the bin. */
+void note_write_head(const struct note *note, struct buffer *out);
 bool note_read(struct reader *in, struct note *note);
 
 /* One end of a link. All zero but for `link` is a new one. */

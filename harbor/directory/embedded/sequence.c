@@ -9,6 +9,7 @@
 #define SAVE_AFTER_NS (10 * NS_PER_MS)
 #define SAVE_AGAIN_NS (5 * NS_PER_S)
 #define LOG_BYTES_MIN ((size_t)1 << 20)
+#define NOTE_OVERHEAD_BYTES 24
 
 enum stage {
     STAGE_WAITING,
@@ -77,33 +78,28 @@ static void written(struct disk_write *write, const char *error)
 static void save(struct holder *holder)
 {
     struct disk_write *write = &holder->write;
-    holder->log_bytes += holder->unsaved.size;
-    write->replaces =
-        holder->needs_snapshot || holder->log_bytes > MAX_OF(holder->snapshot_bytes, LOG_BYTES_MIN);
+    write->replaces = holder->needs_snapshot;
     write->syncs = is_durable(holder);
     write->is_last = holder->closed != NULL;
     write->bytes = holder->unsaved;
     holder->unsaved = (struct buffer){0};
     if (write->replaces) {
-        struct buffer copy = {0};
-        state_save(holder_state(holder), &copy);
+        const struct state *state = holder_state(holder);
         write->bytes.size = 0;
-        note_write(&(struct note){NOTE_SNAPSHOT, holder_state(holder)->revision, 0,
-                                  slice_of_buffer(&copy)},
-                   &write->bytes);
-        holder->snapshot_bytes = copy.size;
+        note_write_head(&(struct note){NOTE_SNAPSHOT, state->revision}, &write->bytes);
+        size_t start = begin_bin(&write->bytes);
+        state_save(state, &write->bytes);
+        end_bin(&write->bytes, start);
+        holder->snapshot_bytes = write->bytes.size;
         holder->log_bytes = 0;
         holder->needs_snapshot = false;
-        buffer_free(&copy);
     }
-    size_t size = write->bytes.size;
     LIST_EACH (link, &holder->staged) {
         struct staged *staged = staged_of(link);
         note_write(&staged->note, &write->bytes);
         staged->stage = STAGE_SAVING;
         write->syncs |= staged->is_saved_first;
     }
-    holder->log_bytes += write->bytes.size - size;
     holder->is_writing = true;
     holder->disk->write(holder->disk, write);
 }
@@ -124,8 +120,9 @@ static void save_lazily(struct reminder *reminder)
 
 static void send_out(struct holder *holder, const struct note *note, bool is_saved)
 {
-    /* What a slow disk has not taken is dropped in favour of a snapshot. */
-    if (holder->unsaved.size > MAX_OF(holder->snapshot_bytes, STORE_COMMAND_MAX)) {
+    /* A log that has outgrown its snapshot gives way to a new one, so a slow disk costs little. */
+    holder->log_bytes += note->bytes.size + NOTE_OVERHEAD_BYTES;
+    if (holder->log_bytes > MAX_OF(holder->snapshot_bytes, LOG_BYTES_MIN)) {
         buffer_free(&holder->unsaved);
         holder->needs_snapshot = true;
     }
@@ -188,14 +185,15 @@ void sequence_append(struct holder *holder, struct note note)
     struct command command = {.flags = COMMAND_SEATS};
     if (holder->closed || (note.kind == NOTE_COMMAND && !command_read(note.bytes, &command)))
         return;
+    note.revision = ++holder->last_revision;
+    bool is_tree = command.flags & COMMAND_TREE, durable = is_tree && is_durable(holder);
+    bool is_saved_first =
+        durable || command.flags & COMMAND_SEATS || (is_tree && has_only_copy(holder));
     struct staged *staged = must_alloc(sizeof *staged + note.bytes.size);
-    *staged = (struct staged){.note = note};
-    staged->note.revision = ++holder->last_revision;
+    *staged =
+        (struct staged){.note = note, .is_saved_first = is_saved_first, .is_durable = durable};
     if (note.bytes.size > 0)
         staged->note.bytes.bytes = memcpy(staged + 1, note.bytes.bytes, note.bytes.size);
-    staged->is_durable = command.flags & COMMAND_TREE && is_durable(holder);
-    staged->is_saved_first = staged->is_durable || command.flags & COMMAND_SEATS ||
-                             (command.flags & COMMAND_TREE && has_only_copy(holder));
     list_append(&holder->staged, &staged->link);
     sequence_advance(holder);
 }

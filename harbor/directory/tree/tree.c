@@ -1,7 +1,7 @@
 #include "harbor/directory/tree/parts.h"
 
 /* A table up to this size has no index, and is searched from its start. */
-#define LEAF_TABLE_BYTES 160
+#define LEAF_TABLE_BYTES 128
 /* Less than this is not worth packing a table anew for. */
 #define DEAD_BYTES_MIN (64 << 10)
 
@@ -80,12 +80,19 @@ static bool unpack(struct table *table, struct slice bytes, unsigned depth)
            subtree_each((struct subtree){bytes}, add_child, &(struct filling){table, depth - 1});
 }
 
-/* No snapshot can be made of a table that has tables as keys anywhere in it. */
+/* There is no snapshot of a large table that has tables as keys, and it cannot vouch for the depth
+ * of one that is near the limit. */
 static bool fill(struct table *table, struct slice bytes, unsigned depth)
 {
     struct error err;
-    table->base = snapshot_new(must_copy(bytes.bytes, bytes.size), bytes.size, &err);
-    return table->base ? table->base->depth <= depth : unpack(table, bytes, depth);
+    char *copy = must_copy(bytes.bytes, bytes.size);
+    struct snapshot *base = snapshot_new_coarse(copy, bytes.size, LEAF_TABLE_BYTES, &err);
+    if (base && base->depth <= depth) {
+        table->base = base;
+        return true;
+    }
+    snapshot_release(base);
+    return unpack(table, bytes, depth);
 }
 
 bool tree_read(struct reader *in, unsigned depth, struct tree **tree)
