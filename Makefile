@@ -63,7 +63,10 @@ SOURCES := $(call find,node harbor cluster lualib service,-name '*.c')
 EMBEDDED := $(call find,lualib service types,! -name '*.[ch]' ! -name '*~' ! -name '.*.sw?')
 OBJECTS := $(SOURCES:%.c=$(BUILD)/obj/%.o) $(BUILD)/obj/builtins.o
 UNIT_TESTS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*_test.c))
-SIM_OBJECTS := $(patsubst %.c,$(BUILD)/obj/%.o,$(wildcard tests/sim/*.c))
+# LTO would compile the whole runtime again for each unit test, so they get objects without it.
+PLAIN := $(BUILD)/$(if $(filter 1,$(LTO)),plain,obj)
+RUNTIME_OBJECTS := $(patsubst %.c,$(PLAIN)/%.o,$(filter-out node/main.c,$(SOURCES)))
+SIM_OBJECTS := $(patsubst %.c,$(PLAIN)/%.o,$(wildcard tests/sim/*.c))
 FUZZERS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*_fuzz.c))
 # C services and C modules that are built as a user would build them.
 PLUGIN_SOURCES := $(filter-out tests/unit/% tests/fuzz/% tests/sim/%,$(call find,examples tests,-name '*.c'))
@@ -179,19 +182,23 @@ $(BUILD)/%.so: %.c $(wildcard node/skynet*.h) $(BUILD)/flags
 
 test-programs: all $(PLUGINS) $(if $(filter tests tests/unit,$(TESTS)),$(UNIT_TESTS))
 
+$(BUILD)/plain/%.o: %.c $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(Q)$(COMPILE) -fno-lto -O1 $(RENAMES:%=-D%) -MMD -MP -c -o $@ $<
+
 # A unit test links only the objects that it needs, and may define a function in place of one.
-$(BUILD)/runtime.a: $(filter-out %/node/main.o,$(OBJECTS))
+$(BUILD)/runtime.a: $(RUNTIME_OBJECTS) $(BUILD)/obj/builtins.o
 $(BUILD)/sim.a: $(SIM_OBJECTS)
 $(BUILD)/runtime.a $(BUILD)/sim.a:
 	@mkdir -p $(@D)
 	@rm -f $@
 	@$(AR) qcsT $@ $^
 
-$(BUILD)/tests/unit/%_test: $(BUILD)/obj/tests/unit/%_test.o $(BUILD)/sim.a $(BUILD)/runtime.a
+$(BUILD)/tests/unit/%_test: $(PLAIN)/tests/unit/%_test.o $(BUILD)/sim.a $(BUILD)/runtime.a
 	@mkdir -p $(@D)
 	$(Q)$(LINK) -o $@ $^ $(LIBS) $(shell pkg-config --libs cmocka)
 
-$(BUILD)/tests/fuzz/%_fuzz: $(BUILD)/obj/tests/fuzz/%_fuzz.o $(BUILD)/sim.a $(BUILD)/runtime.a
+$(BUILD)/tests/fuzz/%_fuzz: $(PLAIN)/tests/fuzz/%_fuzz.o $(BUILD)/sim.a $(BUILD)/runtime.a
 	@mkdir -p $(@D)
 	$(Q)$(LINK) -fsanitize=fuzzer -o $@ $^ $(LIBS)
 
@@ -211,4 +218,5 @@ $(BUILD)/tidy/%.ok: %.c .clang-tidy $(filter %.h,$(C_FILES))
 	@touch $@
 
 .SECONDARY:
--include $(OBJECTS:.o=.d) $(SIM_OBJECTS:.o=.d) $(patsubst $(BUILD)/%,$(BUILD)/obj/%.d,$(UNIT_TESTS) $(FUZZERS))
+-include $(sort $(OBJECTS:.o=.d) $(RUNTIME_OBJECTS:.o=.d) $(SIM_OBJECTS:.o=.d))
+-include $(patsubst $(BUILD)/%,$(PLAIN)/%.d,$(UNIT_TESTS) $(FUZZERS))
