@@ -155,6 +155,8 @@ void link_forget(struct link_group *group, struct link *link, uint32_t caller, i
 /* Any thread. Queues bytes for the peer's `control`, in order with other such bytes. False means
  * that the link is not up or that they are over LINK_CONTROL_MAX. */
 bool link_control(struct link *link, const void *bytes, size_t size);
+/* The same, but these may overtake large ones of link_control(). */
+bool link_control_aside(struct link *link, const void *bytes, size_t size);
 
 /* Totals are over all the link's sessions. */
 struct link_stats {

@@ -140,12 +140,24 @@ void send_accepted(struct link *link, const struct envelope *envelope, struct me
     submit(link, &(struct submission){.envelope = envelope, .message = message});
 }
 
-bool link_control(struct link *link, const void *bytes, size_t size)
+/* Order is kept for each source. */
+static bool send_control(struct link *link, uint32_t source, const void *bytes, size_t size)
 {
     if (!link_is_up(link) || size > LINK_CONTROL_MAX)
         return false;
-    send_accepted(link, &(struct envelope){.type = ENVELOPE_CONTROL}, message_copy(bytes, size));
+    send_accepted(link, &(struct envelope){.type = ENVELOPE_CONTROL, .source = source},
+                  message_copy(bytes, size));
     return true;
+}
+
+bool link_control(struct link *link, const void *bytes, size_t size)
+{
+    return send_control(link, 0, bytes, size);
+}
+
+bool link_control_aside(struct link *link, const void *bytes, size_t size)
+{
+    return send_control(link, 1, bytes, size);
 }
 
 void send_frame(struct link *link, const struct frame *frame)

@@ -220,6 +220,16 @@ test.case("resets of the link to the master fail and double no write", function(
     counting:join()
 end)
 
+test.case("a write that takes longer than node_timeout to send costs no lease", function()
+    local a, b = test.mesh(2, { late = function(id) return id == 2 end, config = { node_timeout = 1 } })
+    b.config.master = test.relay(b.config.master, function(bytes, outward)
+        skynet.sleep(outward and #bytes / 100000 or 0) -- 10 MB a second
+    end).address
+    b:start()
+    b:run(function() set("large", ("x"):rep(15000000)) end)
+    test.ok(not a:output():find "declared down")
+end)
+
 test.case("a master that was frozen removes nobody", function()
     local a, b = test.mesh(2, mesh.quick)
     local bank = b:run(serve, "BANK")

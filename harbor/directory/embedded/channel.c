@@ -30,7 +30,9 @@ static void send_whole(struct channel *channel, const struct note *note)
 {
     struct buffer out = {0};
     note_write(note, &out);
-    link_control(channel->link, out.bytes, out.size);
+    /* A lease must not run out behind a large write on a slow network. */
+    (note->kind == NOTE_PING ? link_control_aside : link_control)(channel->link, out.bytes,
+                                                                  out.size);
     buffer_free(&out);
 }
 
@@ -51,6 +53,10 @@ void channel_receive(struct channel *channel, const void *bytes, size_t size,
     struct note note;
     if (!note_read(&in, &note))
         return;
+    if (note.kind == NOTE_PING) {
+        handle(channel, &note);
+        return;
+    }
     if (note.kind == NOTE_PART || channel->parts.size > 0) {
         buffer_append(&channel->parts, note.bytes.bytes, note.bytes.size);
         note.bytes = slice_of_buffer(&channel->parts);

@@ -19,7 +19,7 @@ enum note_kind {
     NOTE_HELLO = 7,   /* the revision of its copy, and its lease or 0 */
     NOTE_PING = 8,    /* its clock in the revision's place, lease; the holder sends it back */
     NOTE_GOODBYE = 9, /* lease */
-    /* From either: bytes that go before those of the next frame. */
+    /* From either: bytes that go before those of the next frame that is no ping. */
     NOTE_PART = 10,
 };
 

@@ -10,7 +10,7 @@ struct follower {
     struct reminder reminder;
     bool is_welcome;
     uint64_t lease, lease_until_ns;
-    uint64_t last_attempt_ns; /* the dial under way began after this */
+    uint64_t last_attempt_ns; /* the dials under way began after this */
     void (*closed)(void);
 };
 
@@ -96,7 +96,6 @@ static void report_away(struct follower *follower, const char *what, const char 
     struct error text;
     fail(&text, "the master at %s %s%s", follower->master, what, detail);
     follower->is_welcome = false;
-    follower->last_attempt_ns = now_of(follower);
     if (!follower->closed)
         follower->user->away(follower->user, text.text);
 }
@@ -129,6 +128,9 @@ static void refused(void *context, struct link *link, enum link_refusal why, con
         return;
     if (why == LINK_NO_LISTENER && now_of(follower) < follower->lease_until_ns)
         renew(follower, follower->last_attempt_ns);
+    /* Any other failure ends all dials. */
+    if (why != LINK_NO_ANSWER)
+        follower->last_attempt_ns = now_of(follower);
     if (why == LINK_NO_LISTENER)
         report_away(follower, "refuses connections", "");
     else
