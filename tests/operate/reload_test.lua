@@ -122,6 +122,31 @@ test.case("what cannot be matched changes nothing, and says why", function()
     test.match(operator.try(node, "reload", "absent"), "no running service has loaded absent")
 end)
 
+test.case("handlers are matched by their keys, in whatever order, and one left out is named", function()
+    local node, write, call = start()
+    local head = [[
+        local skynet = require "skynet"
+        local ID, handlers = { A = "a", B = "b", C = "c", D = "d", E = "e" }, {}
+        local function on(id, f) handlers[id] = f end
+        skynet.start(function()
+            skynet.dispatch("lua", function(_, _, id) skynet.retpack(handlers[id]()) end)
+        end)
+    ]]
+    local function write_handlers(...)
+        write("keyed", head .. table.concat({ ... }, "\n"))
+    end
+    write_handlers("on(ID.A, function() return 'a1' end)", "on(ID.B, function() return 'b1' end)",
+        "handlers[ID.C] = function() return 'c1' end", "handlers[ID.D] = function() return 'd1' end")
+    local keyed = node:run(function() return skynet.newservice "keyed" end)
+    write_handlers("on(ID.B, function() return 'b2' end)", "on(ID.A, function() return 'a2' end)",
+        "handlers[ID.D] = function() return 'd2' end", "handlers[ID.C] = function() return 'c2' end",
+        "handlers[7] = function() return 'seven' end", "on(ID.E, function() end)")
+    test.eq(operator.run(node, "reload", "keyed"),
+        "note: on(ID.E) is new and is left out: only the top level would use it\n1/1 updated\n")
+    test.eq({ call("a", keyed), call("b", keyed), call("c", keyed), call("d", keyed), call(7, keyed) },
+        { "a2", "b2", "c2", "d2", "seven" })
+end)
+
 test.case("a reload finds a file by any path, and reaches services that start later", function()
     local node, write, call, config = start()
     write("rules", edit(RULES, "10", "11"))

@@ -26,6 +26,7 @@ local left_behind = registry[LEFT_BEHIND]
 ---@field holders table<string, table>
 ---@field successors table<function, function>
 ---@field requires string[] that have to be loaded first
+---@field built table<string, true> by key
 ---@field running table<function, true>
 ---@field additions any[][] table, key and function
 ---@field constants any[][] cell and value
@@ -184,6 +185,7 @@ end
 ---@return function
 function Job:build(key, predecessor)
     local new = self.plan.new[key]
+    self.built[key] = true
     local f, inherited = self:instantiate(key), predecessor and upvalues_of(predecessor) or {}
     for name, index in pairs(upvalues_of(f)) do
         local variable = new.uses[name]
@@ -222,6 +224,7 @@ local function prepare(plan)
         holders = {},
         successors = {},
         requires = {},
+        built = {},
         running = {},
         additions = {},
         constants = {},
@@ -293,6 +296,11 @@ function Job:notes()
             notes[#notes + 1] = ("a call of %s is under way, and finishes in the old code"):format(
                 old.key
             )
+        end
+    end
+    for _, key in ipairs(self.plan.newcomers) do
+        if not self.built[key] then
+            notes[#notes + 1] = key .. " is new and is left out: only the top level would use it"
         end
     end
     return notes

@@ -17,7 +17,7 @@ local tokenize = require "skynet.operate.reload.tokens"
 ---@field text string?
 ---@field func skynet.reload.Function?
 ---@field base skynet.reload.Variable? of a name such as `a.b.c`; nil for a global
----@field names string[]?
+---@field names (string|number)[]? the keys after the base
 ---@field label string? for a function or table that is stored there
 
 ---@class skynet.reload.Function
@@ -137,54 +137,64 @@ function Parser:function_body(label, home, keyword, is_method)
 end
 
 ---@param home skynet.reload.Value?
----@param name string
+---@param name string|number|nil
 ---@return skynet.reload.Value?
 local function field_of(home, name)
-    if home and home.kind == "name" then
+    if name and home and home.kind == "name" then
         local names = { table.unpack(home.names) }
         names[#names + 1] = name
         return { kind = "name", base = home.base, names = names }
     end
 end
 
+--- Reads on from a "[". Gives the key as it is written, and its value if it is a constant.
+---@return string text
+---@return string|number|nil key
+function Parser:bracketed_key(label)
+    local first = self.at
+    local value = self:expression(label)
+    local text = self:text_from(first, "")
+    self:take()
+    local is_known, key = pcall(value.kind == "constant" and load("return " .. value.text))
+    is_known = is_known and (type(key) == "string" or type(key) == "number")
+    return "[" .. text .. "]", is_known and key or nil
+end
+
 --- Returns whether it holds nothing but constants and such tables.
 function Parser:constructor(label, home)
     local is_inert = true
     while not self:accept "}" do
-        local name, key
+        local step, key = "[]", nil ---@type string, string|number|nil
         if self:peek() == "name" and self:peek(1) == "=" then
-            name = self:take().text
+            key = self:take().text
+            step = "." .. key
             self:take()
         elseif self:accept "[" then
-            key = self:expression(label)
-            is_inert = is_inert and key.kind == "constant"
-            self.at = self.at + 2
+            step, key = self:bracketed_key(label)
+            is_inert = is_inert and key ~= nil
+            self:take()
         end
-        local field_label = name and label .. "." .. name
-            or ("%s[%s]"):format(label, key and key.text or "")
-        local kind = self:expression(field_label, name and field_of(home, name)).kind
+        local kind = self:expression(label .. step, field_of(home, key)).kind
         is_inert = is_inert and (kind == "constant" or kind == "table")
         local _ = self:accept "," or self:accept ";"
     end
     return is_inert
 end
 
---- A function among them is known by the callee and by the constants before it.
+--- A function among them is known by the callee, and by the first argument if that is a constant or
+--- a name, as an event's is. A timer's delay does not count. Returns the first argument.
 function Parser:arguments(callee)
-    local first
-    local function argument(read)
-        local value = read(
-            self,
-            ("%s(%s)"):format(callee, first and first.text:find "^['\"]" and first.text or "")
-        )
-        first = first or value.kind == "constant" and value or nil
-    end
     if not self:accept "(" then
-        argument(self.operand)
-        return first
+        return self:operand(callee .. "()")
     end
+    local first, start, tag = nil, self.at, ""
     while not self:accept ")" do
-        argument(self.expression)
+        local value = self:expression(("%s(%s)"):format(callee, tag))
+        local tells_apart = value.kind == "constant" or value.kind == "name"
+        if not first and tells_apart and not callee:find "timeout$" then
+            tag = self:text_from(start, "")
+        end
+        first = first or value
         self:accept ","
     end
     return first
@@ -207,8 +217,8 @@ function Parser:suffixed(label)
             local name = self:take().text
             value, text = field_of(value, name) or {}, text .. "." .. name
         elseif self:accept "[" then
-            value, text = {}, ("%s[%s]"):format(text, self:expression(label).text or "")
-            self:take()
+            local step, key = self:bracketed_key(label)
+            value, text = field_of(value, key) or {}, text .. step
         elseif
             kind == "("
             or kind == "{"
@@ -216,7 +226,8 @@ function Parser:suffixed(label)
         then
             local is_require = text == "require" and value.kind == "name" and not value.base
             local argument = self:arguments(text)
-            value, text = is_require and argument and { kind = "require" } or {}, text .. "()"
+            is_require = is_require and argument and argument.kind == "constant"
+            value, text = is_require and { kind = "require" } or {}, text .. "()"
         else
             value.label, value.text = text, value.kind == "require" and self:text_from(first) or nil
             return value
@@ -224,12 +235,12 @@ function Parser:suffixed(label)
     end
 end
 
-function Parser:text_from(first)
+function Parser:text_from(first, separator)
     local words = {}
     for i = first, self.at - 1 do
         words[#words + 1] = self.tokens[i].text
     end
-    return table.concat(words, " ")
+    return table.concat(words, separator or " ")
 end
 
 ---@return skynet.reload.Value

@@ -2,6 +2,9 @@
 --- other. The new file's top level is never run, so nothing that it does is done twice.
 local outline = require "skynet.operate.reload.outline"
 
+local RENAMED = "'%s' is new and '%s' is gone, so its state would be lost; "
+    .. "keep the old name, or add and remove in two reloads"
+
 ---@class skynet.reload.Plan
 ---@field id integer no other plan on this node has the same
 ---@field path string
@@ -10,7 +13,8 @@ local outline = require "skynet.operate.reload.outline"
 ---@field recipes table<string, { text: string?, func: string?, requires: boolean? }> by variable
 ---@field locals_of_calls table<string, true> variables of which each call has its own
 ---@field constants table<string, string> the new value's text, by variable
----@field additions { func: string, base: string?, names: string[] }[]
+---@field additions { func: string, base: string?, names: (string|number)[] }[]
+---@field newcomers string[] the new functions at the top of the file
 ---@field notes string[]
 
 ---@class skynet.reload.Old
@@ -19,7 +23,7 @@ local outline = require "skynet.operate.reload.outline"
 ---@field parameters integer
 ---@field uses table<string, string> variables' keys by name
 ---@field holder string? the variable whose table has it as the field `field`
----@field field string?
+---@field field string|number|nil
 
 ---@class skynet.reload.New
 ---@field opening string with `body`, a chunk that returns it with upvalues of its own
@@ -89,6 +93,9 @@ local function compare_functions(plan, before, after)
                 or declarations_for(old) ~= opening,
         }
         local home = func.home
+        if not before.counts[func.family] and not func.owner then
+            table.insert(plan.newcomers, func.key)
+        end
         if not before.counts[func.family] and home and home.kind == "name" and #home.names > 0 then
             table.insert(
                 plan.additions,
@@ -131,13 +138,7 @@ local function compare_variables(plan, before, after)
         if not variable.is_captured and value.kind ~= "table" then
             value = {}
         elseif not old and is_state and lost and variable.is_captured and not variable.owner then
-            error(
-                (
-                    "'%s' is new and '%s' is gone, so its state would be lost; "
- .. "keep the old name, or add and remove in two reloads"
-                ):format(variable.name, lost),
-                0
-            )
+            error(RENAMED:format(variable.name, lost), 0)
         end
         plan.locals_of_calls[key] = variable.owner and true or nil
         if value.kind == "function" and was_fixed then
@@ -175,6 +176,7 @@ return function(path, old_text, new_text)
         locals_of_calls = {},
         constants = {},
         additions = {},
+        newcomers = {},
         notes = {},
     }
     compare_functions(plan, before, after)
