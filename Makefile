@@ -138,6 +138,7 @@ help: ## Show this.
 	@echo
 	@echo '  SANITIZE=address,undefined or thread   Builds in a folder of its own under build/.'
 	@echo '  TESTS=PATH TEST_OPTIONS="-f TEXT -v"   Chooses tests and benchmarks.'
+	@echo '  TEST_JOBS=N                            Test cases at a time.'
 	@echo '  LUA=NAME                               The pkg-config name of Lua 5.4 or 5.5.'
 	@echo '  LTO=0 WERROR=1 CC= CFLAGS= BUILD= PREFIX= DESTDIR='
 

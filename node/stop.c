@@ -128,6 +128,8 @@ void node_fail(const char *format, ...)
     va_end(arguments);
     for (char *end = cause; (end = strpbrk(end, "\n\r\t"));)
         *end = ' ';
+    if (config_text("daemon")) /* whose stderr nobody may be reading any more */
+        log_error(NULL, "%s", cause);
     /* Held until the line is out, since the main thread flushes this stream before it exits. */
     flockfile(stderr);
     if (request_stop(STOP_AT_ONCE, EXIT_FAILURE))

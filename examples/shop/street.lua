@@ -1,4 +1,4 @@
--- Node 3 has the customers. Kill the shop's process and start it again to see them wait for it.
+-- Node 3 has the customers. Kill the shop's process and start it again to see them recover.
 local skynet = require "skynet"
 local sharedata = require "skynet.sharedata"
 
