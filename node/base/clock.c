@@ -3,6 +3,8 @@
 #include <stdatomic.h>
 #include <time.h>
 
+#define CPU_GUESS_NS (50 * NS_PER_US)
+
 static uint64_t start_time;
 /* Added to the monotonic clock, modulo 2^64, it gives the time since `start_time`. */
 static uint64_t program_offset_ns;
@@ -49,5 +51,15 @@ uint64_t clock_start_time(void)
 
 uint64_t clock_thread_cpu_ns(void)
 {
-    return read_clock(CLOCK_THREAD_CPUTIME_ID);
+    /* The kernel's figure costs a system call, so for a moment after it the thread counts as
+     * running. */
+    static _Thread_local uint64_t asked_ns, answer_ns, latest_ns;
+    uint64_t now_ns = clock_now_ns();
+    if (now_ns - asked_ns > CPU_GUESS_NS) {
+        answer_ns = read_clock(CLOCK_THREAD_CPUTIME_ID);
+        asked_ns = now_ns;
+    }
+    if (latest_ns < answer_ns + (now_ns - asked_ns))
+        latest_ns = answer_ns + (now_ns - asked_ns);
+    return latest_ns;
 }

@@ -23,7 +23,7 @@ uint64_t clock_skipped_ns(void);
 /* The second in which the node started, as Unix time. */
 uint64_t clock_start_time(void);
 
-/* The CPU time of the calling thread. */
+/* The CPU time of the calling thread, to within 50 µs. It never goes back. */
 uint64_t clock_thread_cpu_ns(void);
 
 #endif
