@@ -15,6 +15,7 @@ struct lease_cell {
 static struct directory *const directory = &harbor_mesh.directory;
 
 static struct entries local_entries; /* under the directory's lock */
+static _Atomic bool is_reachable[DIRECTORY_NODES];
 static struct lease_cell no_lease;
 static _Atomic(struct lease_cell *) lease_cell = &no_lease;
 
@@ -52,9 +53,7 @@ const _Atomic uint64_t *harbor_lease(void)
 
 bool harbor_is_reachable(uint32_t node)
 {
-    char key[16];
-    snprintf(key, sizeof key, "%u", node);
-    return harbor_find(slice_of(HARBOR_REACHABLE), slice_of(key), NULL, NULL);
+    return is_reachable[node];
 }
 
 bool harbor_link_stats(uint32_t node, struct link_stats *stats)
@@ -268,6 +267,7 @@ static void reach_changed(struct mesh *mesh, uint32_t node, const char *cause)
 {
     char key[16];
     snprintf(key, sizeof key, "%u", node);
+    is_reachable[node] = !cause;
     harbor_set_local(HARBOR_REACHABLE, key, !cause, cause ? cause : "");
 }
 

@@ -13,10 +13,8 @@
 
 /* Global names. An entry's owner is the service that has the name. */
 #define HARBOR_NAMES "name"
-/* Members, by their id in decimal, with their address as the value. Not to be changed. */
-#define HARBOR_MEMBERS "member"
-/* Spaces that begin with a dot are this node's own. This one has the members, as above, whose link
- * is not down. An entry that goes is shown with the cause as its value. */
+/* Spaces that begin with a dot are this node's own. This one has the members whose link is not
+ * down, by their id in decimal. An entry that goes is shown with the cause as its value. */
 #define HARBOR_REACHABLE ".reachable"
 /* This one has the key "joined" from the first join on, and "directory" while that is in reach. */
 #define HARBOR_STATUS ".status"

@@ -197,7 +197,15 @@ static bool hold(struct slice text, struct message *message)
 static void pass_on(uint32_t handle, struct message *message)
 {
     if (!(message->flags & MESSAGE_QUERY)) {
-        route_deliver(handle, message);
+        /* Its sender was told that it had been taken. */
+        bool is_call = message->flags & MESSAGE_CALL;
+        uint32_t source = message->source;
+        message->flags |= MESSAGE_ADMITTED;
+        enum send_result result = route_deliver(handle, message);
+        if (result > SEND_CROWDED && !is_call)
+            log_warning(NULL,
+                        "dropped a message from :%08x that had waited for a name of :%08x: %s",
+                        source, handle, route_refusal(result));
         return;
     }
     char bytes[WRITER_HEADER_MAX];

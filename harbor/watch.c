@@ -1,5 +1,6 @@
 /* Who is told when an entry changes. All of it is on the loop. */
 #include "harbor/self.h"
+#include "node/service/handle.h"
 
 static struct map watchers;         /* a list for each space */
 static const struct list *notified; /* the one being walked, which must stay */
@@ -55,14 +56,18 @@ void harbor_unwatch(struct harbor_watcher *watcher)
 struct awaiter {
     struct loop_job job;
     struct harbor_watcher watcher;
+    struct list link; /* in `awaiters` */
     struct record *wanted;
     bool present;
     uint32_t caller;
     int32_t session;
 };
 
+static struct list awaiters = LIST_INITIALIZER(awaiters);
+
 static void release(struct awaiter *awaiter)
 {
+    list_remove(&awaiter->link);
     harbor_reply(awaiter->caller, awaiter->session, NULL, 0);
     free(awaiter->wanted);
     free(awaiter);
@@ -77,10 +82,30 @@ static void awaited_changed(struct harbor_watcher *watcher, const struct entry *
     }
 }
 
+/* A service that ends while it waits leaves its awaiter behind. Each sweep pays for the next. */
+static void sweep_now_and_then(void)
+{
+    static size_t until_next;
+    if (until_next-- > 0)
+        return;
+    until_next = 64;
+    LIST_EACH (link, &awaiters) {
+        struct awaiter *awaiter = CONTAINER_OF(link, struct awaiter, link);
+        if (handle_is_gone(awaiter->caller)) {
+            harbor_unwatch(&awaiter->watcher);
+            release(awaiter);
+        } else {
+            until_next++;
+        }
+    }
+}
+
 static void begin_await(struct loop_job *job)
 {
     struct awaiter *awaiter = CONTAINER_OF(job, struct awaiter, job);
     const struct entry *wanted = &awaiter->wanted->entry;
+    sweep_now_and_then();
+    list_append(&awaiters, &awaiter->link);
     if (harbor_find(wanted->space, wanted->key, NULL, NULL) == awaiter->present)
         release(awaiter);
     else

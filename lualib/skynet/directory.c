@@ -1,6 +1,5 @@
 /* skynet.directory: harbor/harbor.h for Lua. */
 #include "harbor/directory/wire.h"
-#include "harbor/harbor.h"
 #include "harbor/self.h"
 #include "lualib/skynet/harbor/subscription.h"
 
@@ -64,18 +63,6 @@ static int list(lua_State *L)
     buffer_append(&out, listing.pairs.bytes, listing.pairs.size);
     buffer_free(&listing.pairs);
     return push_and_free(L, &out);
-}
-
-static int version(lua_State *L)
-{
-    lua_pushinteger(L, (lua_Integer)harbor_space_version(check_slice(L, 1)));
-    return 1;
-}
-
-static int leased(lua_State *L)
-{
-    lua_pushboolean(L, clock_now_ns() < harbor_lease_until_ns());
-    return 1;
 }
 
 static int await(lua_State *L)
@@ -187,8 +174,7 @@ static int watch(lua_State *L)
 int luaopen_skynet_directory(lua_State *L)
 {
     static const luaL_Reg functions[] = {
-        {"get", get},     {"list", list},   {"version", version}, {"leased", leased},
-        {"await", await}, {"watch", watch}, {NULL, NULL},
+        {"get", get}, {"list", list}, {"await", await}, {"watch", watch}, {NULL, NULL},
     };
     static const char *const actions[] = {
         [ENTRY_PUT] = "put",

@@ -7,7 +7,6 @@
 
 #include <lauxlib.h>
 #include <sodium.h>
-#include <stdio.h>
 
 #define SPACE_PREFIX "group/"
 #define GROUP_NAME_MAX 255
@@ -149,14 +148,6 @@ static uint32_t heaviest(const struct roster *roster, uint64_t key_hash)
     return best;
 }
 
-static bool is_reachable(uint32_t handle)
-{
-    char id[4];
-    snprintf(id, sizeof id, "%u", handle_node(handle));
-    return handle_is_local(handle) ||
-           harbor_find(slice_of(HARBOR_REACHABLE), slice_of(id), NULL, NULL);
-}
-
 /* With no key, nodes need not agree. So a node that is down is passed over at once, before the
  * directory has removed it. */
 static uint32_t next_in_turn(struct roster *roster)
@@ -164,7 +155,7 @@ static uint32_t next_in_turn(struct roster *roster)
     uint32_t handle = 0;
     for (size_t tried = 0; tried < roster->count; tried++) {
         handle = roster->handles[roster->next++ % roster->count];
-        if (is_reachable(handle))
+        if (harbor_is_reachable(handle_node(handle)))
             break;
     }
     return handle;

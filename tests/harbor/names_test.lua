@@ -98,6 +98,26 @@ test.case("what waits for a name is bounded, and a timed-out call frees its shar
     test.eq(#skynet.call(serve "LATE", "lua", "notes"), 16)
 end)
 
+test.case("what has waited for a name is not lost to mailbox_limit", {
+    config = { mailbox_limit = "1MiB" },
+}, function()
+    local block = ("x"):rep(100000)
+    for _ = 1, 100 do
+        skynet.send("LATE", "lua", block)
+    end
+    local server = test.spawn(function()
+        local count = 0
+        skynet.dispatch("lua", function(session)
+            count = count + 1
+            if session ~= 0 then
+                skynet.retpack(count - 1)
+            end
+        end)
+        skynet.register "LATE"
+    end)
+    test.eq(test.eventually(function() return skynet.call(server, "lua") end), 100)
+end)
+
 test.case("a wait for a name is logged with the nearest one", { real_time = true }, function()
     serve "LOBBY"
     serve "MATCHMAKER"

@@ -19,11 +19,6 @@ function directory.get(space, key) end
 ---@return table<string, skynet.directory.Entry>
 function directory.list(space) end
 
---- A number that is different after any change to the space.
----@param space string
----@return integer
-function directory.version(space) end
-
 --- Writes the entry, whatever is there.
 ---@async
 ---@param space string
@@ -77,9 +72,5 @@ function directory.watch(space, fn) end
 ---@param key string
 ---@param present boolean
 function directory.await(space, key, present) end
-
---- Whether this node is a member and, by its own clock, no other can have declared it down.
----@return boolean
-function directory.leased() end
 
 return directory
