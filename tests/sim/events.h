@@ -6,7 +6,7 @@
 
 struct sim {
     uint64_t now_ns, random_state, delay_ns, events_made;
-    bool tracing;
+    bool tracing, has_stragglers;
     struct buffer events; /* a heap */
     struct sim_machine machines[SIM_MACHINES_MAX];
     unsigned machine_count;

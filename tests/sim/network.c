@@ -93,7 +93,15 @@ static void expect(struct link_socket *socket)
         (socket->incoming.size == 0 && !socket->ended))
         return;
     socket->arriving = true;
-    sim_after(socket->machine, hop(socket->machine->sim), on_arrival, socket);
+    struct sim *sim = socket->machine->sim;
+    bool straggles = sim->has_stragglers && sim_random(sim, 8) == 0;
+    uint64_t delay_ns = straggles ? sim_random(sim, 200 * NS_PER_MS) : 0;
+    sim_after(socket->machine, delay_ns + hop(sim), on_arrival, socket);
+}
+
+void sim_set_stragglers(struct sim *sim, bool on)
+{
+    sim->has_stragglers = on;
 }
 
 static bool write_bytes(struct link_socket *socket, const void *bytes, size_t size)

@@ -43,6 +43,8 @@ uint64_t sim_now(const struct sim *sim);
 uint64_t sim_random(struct sim *sim, uint64_t bound);
 /* Each hop takes up to this long. The default is 1 ms. */
 void sim_set_delay(struct sim *sim, uint64_t delay_ns);
+/* Has the bytes of one connection in a while take up to 200 ms more, as if they had been lost. */
+void sim_set_stragglers(struct sim *sim, bool on);
 void sim_run(struct sim *sim, uint64_t duration_ns);
 void sim_trace(struct sim *sim, const char *format, ...) PRINTF_LIKE(2);
 

@@ -60,6 +60,7 @@ struct entry {
 static struct {
     uint64_t seed;
     bool is_mesh, is_gentle, is_hasty;
+    bool is_one_way; /* only the higher id of two can dial, as from behind a firewall */
     struct sim *sim;
     struct node nodes[NODES];
     struct entry entries[ENTRIES];
@@ -139,7 +140,7 @@ static void serve(void *context)
 {
     struct entry *entry = context;
     struct node *node = entry->holder, *next = &world.nodes[roll(NODES)];
-    if (world.is_mesh && next != node && entry->hops < 3 && roll(2)) {
+    if (world.is_mesh && next != node && entry->hops < 4 && roll(world.is_hasty ? 4 : 2)) {
         sim_trace(world.sim, "call %d goes from %u to %u", id_of(entry), node->id, next->id);
         entry->hops++;
         totals.redirected++;
@@ -264,14 +265,23 @@ static void on_down(void *context, struct link *link, const char *cause)
 
 static const char *const addresses[NODES] = {"a:1", "b:1", "c:1"};
 
+static bool can_dial(const struct node *from, const struct node *to)
+{
+    return !world.is_one_way || from > to;
+}
+
 /* Plays the directory. */
 static void learn_members(void *context)
 {
     struct node *node = context;
-    for (int i = 0; i < NODES; i++)
-        if (world.nodes[i].life > 0)
-            router_set_member(node->router, i + 1, world.nodes[i].machine->host.incarnation,
-                              addresses[i]);
+    for (struct node *peer = world.nodes; peer < world.nodes + NODES; peer++) {
+        if (peer->life == 0 || peer == node)
+            continue;
+        router_set_member(node->router, peer->id, peer->machine->host.incarnation,
+                          addresses[peer->id - 1]);
+        if (!can_dial(node, peer))
+            link_dial(link_between(node, peer), NULL);
+    }
 }
 
 static void disturb(struct node *a, struct node *b)
@@ -382,7 +392,8 @@ static void do_sudden_harm(struct node *a, struct node *b)
     disturb(a, b);
 }
 
-/* Silence is noticed within `node_timeout` plus 1 s, and a death or a recovery within 1 s. */
+/* Silence is noticed within `node_timeout` plus 1 s, and a death or a recovery within 1 s, or
+ * later where bytes straggle. */
 static void check_timing(struct node *node, struct node *peer)
 {
     uint64_t now_ns = sim_now(world.sim);
@@ -397,9 +408,10 @@ static void check_timing(struct node *node, struct node *peer)
     link_read_stats(link_between(node, peer), &stats);
     CHECK(stats.state != LINK_UP || now_ns < node->audible_ns[peer->id - 1] + TIMEOUT_NS + NS_PER_S,
           "%u has not noticed the silence of %u", node->id, peer->id);
-    if (now_ns >= node->disturbed_ns[peer->id - 1] + NS_PER_S)
-        CHECK(peer->machine->hub ? stats.connected : stats.state != LINK_UP,
-              "%u is still wrong about %u after 1 s", node->id, peer->id);
+    if (now_ns >= node->disturbed_ns[peer->id - 1] + (world.is_hasty ? 3 : 1) * NS_PER_S)
+        CHECK(peer->machine->hub ? stats.connected
+                                 : stats.state != LINK_UP || !can_dial(node, peer),
+              "%u is still wrong about %u", node->id, peer->id);
 }
 
 static void pass(uint64_t duration_ns)
@@ -498,6 +510,7 @@ static void run(uint64_t seed)
     uint64_t temper = roll(5);
     world.is_gentle = temper == 0;
     world.is_hasty = temper > 2;
+    world.is_one_way = world.is_mesh && roll(4) == 0;
     sim_set_delay(world.sim, roll(2) ? NS_PER_MS : 20 * NS_PER_MS);
     for (uint32_t i = 0; i < NODES; i++) {
         struct node *node = &world.nodes[i];
@@ -507,7 +520,9 @@ static void run(uint64_t seed)
     }
     for (int i = 0; i < NODES; i++)
         start(&world.nodes[i]);
+    sim_set_stragglers(world.sim, world.is_hasty);
     take_steps();
+    sim_set_stragglers(world.sim, false);
     for (int i = 0; i < NODES; i++)
         mend(&world.nodes[i], &world.nodes[(i + 1) % NODES]);
     pass(NS_PER_S);

@@ -298,6 +298,15 @@ static void an_idle_link_costs_one_small_heartbeat_a_second(void **state)
     assert_int_equal(after.resets, 0);
 }
 
+static void a_send_is_acknowledged_with_nothing_to_ride_on(void **state)
+{
+    struct trio *t = *state;
+    trio_join(t);
+    trio_send(&t->a, A1, B1, 0, 1);
+    run_ms(t, 25);
+    assert_int_equal(stats_of(&t->a, &t->b).backlog_bytes, 0);
+}
+
 static void count_writes(void *count, uint8_t *bytes, size_t size)
 {
     ++*(int *)count;
@@ -411,6 +420,7 @@ int main(void)
         TEST(a_redirected_call_is_the_third_nodes_to_end),
         TEST(a_stopping_node_flushes_and_says_goodbye),
         TEST(an_idle_link_costs_one_small_heartbeat_a_second),
+        TEST(a_send_is_acknowledged_with_nothing_to_ride_on),
         TEST(a_node_that_is_down_is_redialled_within_250_ms_whatever_the_cause),
         TEST(a_path_that_is_slower_than_the_redials_still_connects),
         TEST(links_that_are_rejected_take_turns),
