@@ -152,3 +152,28 @@ kit.case("queue is a fair reentrant lock", function()
     test.ok(a.done and b.done)
     test.eq(order, { "a in", "a out", "b in", "b out", "c in", "c out" })
 end)
+
+kit.case("a lock passes over a killed waiter, and on from one killed as its turn came", function()
+    local lock, order, note = require "skynet.queue"(), kit.journal()
+    local waiters = {}
+    lock(function()
+        for i = 1, 4 do
+            waiters[i] = skynet.fork(lock, note, i)
+        end
+        skynet.yield()
+        skynet.killthread(waiters[1])
+    end)
+    skynet.killthread(waiters[2])
+    lock(note, "last")
+    test.eq(order, { 3, 4, "last" })
+end)
+
+kit.case("an error in a coroutine of the program's own frees the lock", function()
+    local lock, nested = require "skynet.queue"(), require "skynet.coroutine"
+    local thread = nested.create(lock)
+    test.eq({ nested.resume(thread, function()
+        skynet.yield()
+        error("spoilt", 0)
+    end) }, { false, "spoilt" })
+    test.eq({ nested.wrap(lock)(table.unpack, { 1, 2 }) }, { 1, 2 })
+end)
