@@ -202,9 +202,10 @@ static const char *unpack_table(struct unpacker *unpacker, const char *at, bool 
     if (UNLIKELY(++unpacker->depth > unpacker->depth_with_room)) {
         if (unpacker->depth > CODEC_MAX_DEPTH)
             malformed(unpacker, at, "tables nest too deep");
-        make_room(L, LEVELS_AT_A_TIME * SLOTS_PER_LEVEL);
         unpacker->depth_with_room =
             MIN_OF(unpacker->depth_with_room + LEVELS_AT_A_TIME, CODEC_MAX_DEPTH);
+        /* For the levels above too, since the next branch may take more slots for each. */
+        make_room(L, unpacker->depth_with_room * SLOTS_PER_LEVEL);
     }
     if (is_map) {
         at = unpack_map(unpacker, at, count);

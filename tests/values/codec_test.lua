@@ -108,6 +108,18 @@ test.case("tables nest 200 levels and no more", function()
     test.raises("too deep", skynet.packstring, nested(201))
 end)
 
+test.case("deep maps unpack after deep lists, which take less of the stack", function()
+    local maps = {}
+    for _ = 2, 199 do
+        maps = { key = maps }
+    end
+    local bytes = skynet.packstring { nested(199), maps }
+    for _ = 1, 200 do
+        test.eq(skynet.packstring(coroutine.wrap(skynet.unpack)(bytes)), bytes)
+    end
+    collectgarbage()
+end)
+
 test.case("max_message is exact, and stops a value that doubles at each level", {
     config = { max_message = 1 << 20 },
 }, function()
