@@ -19,7 +19,7 @@
 #include "node/sched/task.h"
 #include "node/service/handle.h"
 
-#define LINK_VERSION 1
+#define LINK_VERSION 2
 #define NEVER UINT64_MAX
 #define ANYONE UINT64_MAX
 #define CAUSE_CAPACITY 400

@@ -20,7 +20,7 @@ static void seal_texts(const uint8_t *data, size_t size, struct buffer *wire)
     struct noise_handshake handshake;
     struct noise_cipher sending, receiving;
     noise_start(&handshake, true, "", 0, zeros, zeros);
-    buffer_append(wire, "SKYH\1\0", PREAMBLE_BYTES);
+    buffer_append(wire, "SKYH\2\0", PREAMBLE_BYTES);
     for (size_t at = 0; at < size;) {
         size_t length = MIN_OF(data[at], size - at - 1);
         if (at == 0) {

@@ -32,8 +32,8 @@ test.case("HTTP, noise and another version are refused, each in one line", funct
         test.eq(intrude(b, "GET / HTTP/1.1\r\nHost: b\r\n\r\n"), "")
         test.eq(intrude(b, test.bytes(3000)), "")
     end
-    test.eq(intrude(b, "SKYH\9\0"), "SKYH\1\0")
-    b:logged "protocol version 9, and this node version 1"
+    test.eq(intrude(b, "SKYH\9\0"), "SKYH\2\0")
+    b:logged "protocol version 9, and this node version 2"
     test.eq(count(b:output(), "not a skyharbor node"), 1)
     test.contains(b:output(), "it speaks HTTP")
     check_call(a, b)

@@ -50,7 +50,7 @@ static void other_protocols_and_noise_are_refused_in_one_line(void **state)
     sim_intrude(t->c.machine, "b:1", "GET / HTTP/1.1\r\n\r\n", 18, &reply);
     sim_run(t->sim, NS_PER_S);
     for (int i = 0; i < 100; i++) {
-        char noise[100] = "SKYH\1\0\xff";
+        char noise[100] = "SKYH\2\0\xff";
         for (size_t at = i % 2 ? 7 : 0; at < sizeof noise; at++)
             noise[at] = (char)sim_random(t->sim, 256);
         sim_intrude(t->c.machine, "b:1", noise, sizeof noise, &reply);
@@ -70,9 +70,9 @@ static void another_version_is_named_and_told_ours(void **state)
     struct buffer reply = {0};
     sim_intrude(t->c.machine, "b:1", "SKYH\7\0", 6, &reply);
     sim_run(t->sim, NS_PER_S);
-    assert_int_equal(trio_logged(&t->b, "protocol version 7, and this node version 1"), 1);
+    assert_int_equal(trio_logged(&t->b, "protocol version 7, and this node version 2"), 1);
     assert_int_equal(reply.size, 6);
-    assert_memory_equal(reply.bytes, "SKYH\1\0", 6);
+    assert_memory_equal(reply.bytes, "SKYH\2\0", 6);
     buffer_free(&reply);
 }
 
