@@ -151,6 +151,7 @@ static void report_change(struct directory *directory)
 
 static void end_change(struct directory *directory, bool was_pumping)
 {
+    writes_end_change(directory);
     directory->is_pumping = was_pumping;
     directory_pump(directory);
 }
@@ -374,6 +375,7 @@ void directory_init(struct directory *directory, struct directory_host *host,
     list_init(&directory->queued);
     list_init(&directory->sent);
     list_init(&directory->applied);
+    list_init(&directory->recoveries);
 
     /* Readers that never pause must not keep the loop waiting. */
     pthread_rwlockattr_t attributes;

@@ -86,7 +86,8 @@ struct directory {
 
     /* writes.c */
     struct list queued, sent, applied;
-    struct buffer command; /* the one in hand, or empty */
+    struct list recoveries; /* only during a change to the copy */
+    struct buffer command;  /* the one in hand, or empty */
     uint64_t serial, applied_serial;
     uint64_t progress_ns; /* when a command of ours last got into the log */
     uint64_t confirmed[DIRECTORY_NODES];

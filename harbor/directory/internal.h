@@ -46,6 +46,10 @@ void recover_lost(struct directory *directory, const struct state *old);
 void writes_begin_command(struct directory *directory, uint32_t flags);
 void writes_add_operation(struct directory *directory, enum operation operation,
                           const struct buffer *body);
+/* During a change to the copy. The write puts back what that change has lost, so it goes before
+ * the writes that are waiting: those were made in the belief that it was there. */
+void writes_recover(struct directory *directory, struct write *write);
+void writes_end_change(struct directory *directory);
 /* Returns whether it has put a command in hand. */
 bool writes_advance(struct directory *directory);
 /* Matches the writes under way with what the copy says about this node's commands. */

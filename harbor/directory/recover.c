@@ -41,7 +41,7 @@ void recover_entry(struct directory *directory, const struct record *record)
     offer->record = record_new(&record->entry, true);
     entry_change_write(&(struct entry_change){ENTRY_CLAIM, record->entry, true},
                        &offer->write.body);
-    directory_write(directory, &offer->write);
+    writes_recover(directory, &offer->write);
 }
 
 static void log_conflict(struct directory *directory, const char *path_text)
@@ -101,7 +101,7 @@ static bool offer_value(const struct merge *merge)
     if (merge->operation == OPERATION_CAS)
         writer_nil(&body);
     offer->write.body = body;
-    directory_write(merge->directory, &offer->write);
+    writes_recover(merge->directory, &offer->write);
     return true;
 }
 
@@ -150,6 +150,11 @@ static void merge_children(struct merge *merge)
         subtree_each(merge->theirs, merge_if_deleted, merge);
 }
 
+static void forget_offer(struct write *write, const char *error, struct reader *result)
+{
+    free(CONTAINER_OF(write, struct offer, write));
+}
+
 /* Those with an owner went with its node, which claims them again. */
 static void offer_unowned_entries(struct directory *directory, const struct entries *own)
 {
@@ -162,9 +167,9 @@ static void offer_unowned_entries(struct directory *directory, const struct entr
         if (entry->owner || entry->revision >= record->entry.revision ||
             slice_equals(entry->space, slice_of(MEMBER_SPACE)))
             continue;
-        struct buffer body = {0};
-        entry_change_write(&change, &body);
-        directory_post(directory, OPERATION_ENTRY, body);
+        struct offer *offer = new_offer(directory, OPERATION_ENTRY, forget_offer);
+        entry_change_write(&change, &offer->write.body);
+        writes_recover(directory, &offer->write);
     }
 }
 

@@ -34,11 +34,26 @@ static void requeue(struct directory *directory, struct list *from)
     }
 }
 
-void directory_queue(struct directory *directory, struct write *write)
+static void add_write(struct directory *directory, struct list *list, struct write *write)
 {
     write->since_ns = directory_now(directory);
     write->result = (struct buffer){0};
-    list_append(&directory->queued, &write->link);
+    list_append(list, &write->link);
+}
+
+void writes_recover(struct directory *directory, struct write *write)
+{
+    add_write(directory, &directory->recoveries, write);
+}
+
+void writes_end_change(struct directory *directory)
+{
+    requeue(directory, &directory->recoveries);
+}
+
+void directory_queue(struct directory *directory, struct write *write)
+{
+    add_write(directory, &directory->queued, write);
 }
 
 void directory_write(struct directory *directory, struct write *write)
@@ -196,8 +211,6 @@ static void take_back_lost(struct directory *directory)
 {
     uint64_t kept = own_seat(directory)->serial;
     struct list *applied = &directory->applied;
-    if (list_is_empty(applied) || write_of(applied->previous)->serial <= kept)
-        return;
     directory->command.size = 0;
     requeue(directory, &directory->sent);
     while (!list_is_empty(applied) && write_of(applied->previous)->serial > kept) {
@@ -211,11 +224,12 @@ void writes_reconcile(struct directory *directory)
 {
     if (!directory->is_member)
         return;
-    directory->applied_serial = own_seat(directory)->serial;
-    if (directory->command.size > 0 && own_seat(directory)->serial == directory->serial)
+    uint64_t serial = own_seat(directory)->serial;
+    if (directory->command.size > 0 && serial == directory->serial)
         take_results(directory);
-    else
+    else if (serial < directory->applied_serial)
         take_back_lost(directory);
+    directory->applied_serial = serial;
 }
 
 void writes_confirmed(struct directory *directory, uint32_t node, uint64_t revision)

@@ -1,6 +1,8 @@
 local datacenter = require "skynet.datacenter"
+local directory = require "skynet.directory"
 local harbor = require "skynet.harbor"
 local mesh = require "tests.harbor.lib.mesh"
+local multicast = require "skynet.multicast"
 local skynet = require "skynet.manager"
 local test = require "skynet.test"
 
@@ -111,8 +113,8 @@ end)
 test.case("writes that a master's file lacks come back, but not over later ones", function()
     local a, b = test.mesh(2, mesh.quick)
     local folder, backup = a.folder .. "/.skyharbor", test.folder() .. "/backup"
-    local function put(value) require("skynet.directory").put("notes", "key", value) end
-    local function note() return require("skynet.directory").get("notes", "key").value end
+    local function put(value) directory.put("notes", "key", value) end
+    local function note() return directory.get("notes", "key").value end
     b:run(set, "world", { count = 1, flag = false, deleted = 1, room = { old = 1 }, kept = 1 })
     b:run(put, "old")
     a:restart() -- after which its file has them
@@ -266,4 +268,26 @@ test.case("nodes that a cut-off master declared down go on calling each other", 
     mesh.agree("BANK", bank, a)
     a:run(set, "stop", true)
     calling:join()
+end)
+
+test.case("what a node gives up while it is declared down stays gone when it rejoins", function()
+    local a, b = test.mesh(2, { late = function(id) return id == 2 end, config = { node_timeout = 1 } })
+    local relay = test.relay(b.config.master)
+    b.config.master = relay.address
+    b:start()
+    local function listen(id)
+        _G[id] = multicast.new { channel = id, dispatch = print }
+        _G[id]:subscribe()
+    end
+    local function is_listed(id) return directory.get("multicast", id .. "@2") ~= nil end
+    local kept, dropped = a:run(function() return multicast.new().channel, multicast.new().channel end)
+    b:run(listen, kept)
+    b:run(listen, dropped)
+    relay:blackhole()
+    mesh.members(a, "1")
+    b:run(function() _G[dropped]:unsubscribe() end)
+    relay:heal()
+    test.eventually(function() return a:run(is_listed, kept) end)
+    b:run(set, "after", "all that it had queued")
+    test.eq(a:run(is_listed, dropped), false)
 end)

@@ -18,7 +18,7 @@ struct disk_write {
 struct disk {
     /* One at a time. The write stays the caller's. */
     void (*write)(struct disk *disk, struct disk_write *write);
-    /* When it was opened: the last write before that had failed, so the file may lack members. */
+    /* When it was opened: the last write is not known to have succeeded, so it may lack members. */
     bool was_behind;
 };
 

@@ -184,8 +184,8 @@ void recovery_advance(struct holder *holder)
     if (!holder->has_said_waiting && was_behind) {
         holder->has_said_waiting = true;
         directory_log(holder->host, LOG_LEVEL_INFO,
-                      "waiting node_timeout for the members, since the directory's file could not "
-                      "be written before and may lack some");
+                      "waiting node_timeout for the members, since the directory's file is not "
+                      "marked as complete and may lack some");
     } else if (!holder->has_said_waiting && waited_ns >= SURVIVORS_NS && missing > 0) {
         holder->has_said_waiting = true;
         directory_log(holder->host, LOG_LEVEL_INFO,
