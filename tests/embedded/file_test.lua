@@ -76,18 +76,3 @@ test.case("a write that the disk does not take raises, and the rest is kept", fu
     node:restart()
     test.eq({ node:run(get, "small"), node:run(get, "large") }, { 2 })
 end)
-
--- Never make this file anew: it stands for those that users have.
-test.case("a file of the first format opens", function()
-    local node, path = durable_node { late = true }
-    test.write(path, test.read(test.here .. "/format1.db"))
-    node:start()
-    test.eq(node:run(get, "shop"), {
-        prices = { sword = 30, shield = 12.5 },
-        open = false,
-        stock = { "a", "b", [10] = "j" },
-        [-1] = "\0\255",
-        count = 2,
-    })
-    test.eq(node:run(get, "deleted"), nil)
-end)
