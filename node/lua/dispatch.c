@@ -58,9 +58,8 @@ int host_pause(lua_State *L, int results)
 {
     struct host *host = host_required(L);
     struct fiber *fiber = host->running;
-    /* A yield from a coroutine of the program's own would go to the program. */
-    if (!fiber || fiber->L != L || !lua_isyieldable(L) || host->pause ||
-        fiber->wait.timer.session || !service_is(host->service, SERVICE_PAUSED))
+    if (!dispatch_can_pause(L, host) || host->pause || fiber->wait.timer.session ||
+        !service_is(host->service, SERVICE_PAUSED))
         return results;
     host->pause = must_alloc(sizeof *host->pause);
     *host->pause = (struct pause){.errand.run = resume_after_pause, .fiber = fiber};

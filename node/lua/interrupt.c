@@ -137,14 +137,19 @@ void interrupt_signal(struct service *service, int number)
 /* Calls a function of the stock library that runs code in `thread`. */
 static int run_in(lua_State *L, struct host *host, lua_State *thread, lua_CFunction stock)
 {
-    host->vm->active = thread;
+    struct vm *vm = host->vm;
+    lua_State *outer = vm->pausable;
+    vm->pausable = dispatch_can_pause(L, host) ? thread : NULL;
+    vm->active = thread;
     int results = stock(L);
-    host->vm->active = L;
-    return host->vm->unwinding ? interrupt_unwind(L, host) : results;
+    vm->active = L;
+    vm->pausable = outer;
+    return vm->unwinding ? interrupt_unwind(L, host) : results;
 }
 
-/* Runs the stock coroutine.resume, in upvalue 1, on the stack as it is. */
-static int resume(lua_State *L)
+/* Runs the stock coroutine.resume, in upvalue 1, on the stack as it is. A pause inside the
+ * coroutine is passed up as a yield, after which `again` is called with the coroutine alone. */
+static int resume_through_pauses(lua_State *L, lua_KFunction again)
 {
     struct host *host = current_host;
     lua_CFunction stock = lua_tocfunction(L, lua_upvalueindex(1));
@@ -158,7 +163,21 @@ static int resume(lua_State *L)
         lua_pushliteral(L, "cannot resume a coroutine that skynet is scheduling");
         return 2;
     }
-    return run_in(L, host, thread, stock);
+    int results = run_in(L, host, thread, stock);
+    if (LIKELY(!host->running || host->running->state != FIBER_PAUSED))
+        return results;
+    lua_settop(L, 1);
+    return lua_yieldk(L, 0, 0, again);
+}
+
+static int continue_resume(lua_State *L, int status, lua_KContext unused)
+{
+    return resume_through_pauses(L, continue_resume);
+}
+
+static int resume(lua_State *L)
+{
+    return continue_resume(L, LUA_OK, 0);
 }
 
 /* Upvalues: the stock resume and close. */
@@ -182,12 +201,10 @@ static int close_coroutine(lua_State *L)
     return lua_status(thread) == LUA_OK ? stock(L) : run_in(L, host, thread, stock);
 }
 
-/* Upvalues: the stock resume, the coroutine, and the stock close. */
-static int call_wrapped(lua_State *L)
+/* Upvalues of these two: the stock resume, the coroutine, and the stock close. */
+static int continue_wrapped(lua_State *L, int unused_status, lua_KContext unused)
 {
-    lua_pushvalue(L, lua_upvalueindex(2));
-    lua_insert(L, 1);
-    int results = resume(L);
+    int results = resume_through_pauses(L, continue_wrapped);
     if (lua_toboolean(L, -results))
         return results - 1;
     int status = lua_status(lua_tothread(L, lua_upvalueindex(2)));
@@ -200,6 +217,13 @@ static int call_wrapped(lua_State *L)
     if (status != LUA_ERRMEM && lua_type(L, -1) == LUA_TSTRING)
         return luaL_error(L, "%s", lua_tostring(L, -1));
     return lua_error(L);
+}
+
+static int call_wrapped(lua_State *L)
+{
+    lua_pushvalue(L, lua_upvalueindex(2));
+    lua_insert(L, 1);
+    return continue_wrapped(L, LUA_OK, 0);
 }
 
 /* Upvalues: the stock resume and close. */

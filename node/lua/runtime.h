@@ -25,6 +25,7 @@ struct vm {
     struct host *resident; /* of a pool: whose globals are the state's */
     /* For the signal handler: the coroutine that is running, if one is. */
     lua_State *volatile active;
+    lua_State *pausable; /* that one, if it is the program's own and a pause can reach its fiber */
     volatile bool unwinding; /* what is running must end, whatever it catches */
     struct user_hook {
         lua_State *thread;
@@ -298,6 +299,12 @@ void dispatch_timer(struct service *service, struct timer *timer);
 void dispatch_push_payload(lua_State *L, struct host *host);
 /* Whether its payload is the program's to free. */
 bool dispatch_is_lent(const struct message *message);
+/* Whether a yield from `L`, which is running, would stop its fiber unseen by the program. */
+static inline bool dispatch_can_pause(lua_State *L, const struct host *host)
+{
+    return host->running && (L == host->running->L || L == host->vm->pausable) &&
+           lua_isyieldable(L);
+}
 /* Outside Lua. Kills the fiber that has stopped inside a send, if there is one. */
 void dispatch_end_pause(struct host *host, const char *cause);
 

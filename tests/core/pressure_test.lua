@@ -42,6 +42,41 @@ kit.case("a tight loop is paused with no other coroutine run, and all arrives", 
     test.logged(("May overload, message queue length = %%d+, of which %%d+ from .*:%08x"):format(skynet.self()))
 end)
 
+kit.case("a loop inside the program's own coroutines is paused, unseen by them", function()
+    local consumer, ran = stage(nil, 2e-6), false
+    skynet.fork(function() ran = true end)
+    local halves = coroutine.create(function(first)
+        for i = first, COUNT do
+            test.eq(skynet.send(consumer, "lua", i), 0)
+            if i == COUNT // 2 then
+                test.eq(coroutine.yield "half", "go on")
+            end
+        end
+        return "all"
+    end)
+    local relay = require("skynet.coroutine").wrap(function()
+        return coroutine.wrap(function(...)
+            return select(2, coroutine.resume(halves, ...))
+        end)(1)
+    end)
+    test.eq({ relay() }, { "half" })
+    test.eq({ coroutine.resume(halves, "go on") }, { true, "all" })
+    test.eq(ran, false)
+    expect_all_within_bound(consumer)
+end)
+
+kit.case("a coroutine that runs under a C function floods without a pause", function()
+    local consumer = stage(nil, 2e-6)
+    local flood = coroutine.wrap(function()
+        for i = 1, COUNT do
+            skynet.send(consumer, "lua", i)
+        end
+        return "done"
+    end)
+    test.eq(("x"):gsub("x", flood), "done")
+    test.eq(skynet.call(consumer, "lua", "report"), COUNT)
+end)
+
 kit.case("pressure passes along a chain", function()
     local last = stage(nil, 3e-6)
     local middle = stage(last, 0)
