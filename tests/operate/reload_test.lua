@@ -147,6 +147,47 @@ test.case("handlers are matched by their keys, in whatever order, and one left o
         { "a2", "b2", "c2", "d2", "seven" })
 end)
 
+test.case("variables of one name keep their own state, however many come, go or move", function()
+    local node, write, call = start()
+    local function counter(name)
+        return ("do local seen = {}\nfunction commands.%s() seen[#seen + 1] = 1 return #seen end end\n"):format(name)
+    end
+    local function write_counters(...)
+        write("counters", 'local skynet, commands = require "skynet", {}\n' .. table.concat { ... } .. [[
+            skynet.start(function()
+                skynet.dispatch("lua", function(_, _, name) skynet.retpack(commands[name]()) end)
+            end)
+        ]])
+    end
+    write_counters(counter "a", counter "b")
+    local service = node:run(function() return skynet.newservice "counters" end)
+    local function count(...)
+        local counts = {}
+        for i, name in ipairs { ... } do counts[i] = call(name, service) end
+        return counts
+    end
+    test.eq(count("a", "a", "a", "b"), { 1, 2, 3, 1 })
+
+    write_counters(counter "b", counter "a")
+    operator.run(node, "reload", "counters")
+    test.eq(count("a", "b"), { 4, 2 })
+    local third = edit(counter "c", "do ", "", "end end", "end")
+    write_counters("for _, seen in ipairs {} do end\n", third, counter "b", counter "a")
+    operator.run(node, "reload", "counters")
+    test.eq(count("a", "b", "c"), { 5, 3, 1 })
+
+    write_counters(third, edit(counter "b", "end end", "end"), (edit(counter "a", "do local seen = {}", "")))
+    test.contains(operator.try(node, "reload", "counters"), "several variables are named 'seen'")
+    test.eq(count("a", "b", "c"), { 6, 4, 2 })
+end)
+
+test.case("a variable whose new first value is not taken is named", function()
+    local node, write = start()
+    write("agent", edit(AGENT, '"old"', 'skynet.getenv "label"'))
+    test.eq(operator.run(node, "reload", "agent"),
+        "note: 'LABEL' keeps its present value (2 times)\n2/2 updated\n")
+end)
+
 test.case("a reload finds a file by any path, and reaches services that start later", function()
     local node, write, call, config = start()
     write("rules", edit(RULES, "10", "11"))

@@ -4,6 +4,7 @@ local tokenize = require "skynet.operate.reload.tokens"
 
 ---@class skynet.reload.Variable
 ---@field key string
+---@field family string its key, without the number that sets it apart from others of its name
 ---@field name string
 ---@field owner skynet.reload.Function? nil at the top of the file
 ---@field value skynet.reload.Value? what it is declared with
@@ -14,7 +15,8 @@ local tokenize = require "skynet.operate.reload.tokens"
 --- What can be told of an expression without running it.
 ---@class skynet.reload.Value
 ---@field kind "constant"|"table"|"require"|"function"|"name"|nil
----@field text string?
+---@field text string? that gives the same value anywhere
+---@field written string? its words, at the top of the file and when it holds no function
 ---@field func skynet.reload.Function?
 ---@field base skynet.reload.Variable? of a name such as `a.b.c`; nil for a global
 ---@field names (string|number)[]? the keys after the base
@@ -40,7 +42,7 @@ end
 
 local UNARY = set_of "not - # ~"
 local BINARY = set_of "+ - * / // % ^ .. == ~= < <= > >= and or & | ~ << >>"
-local NIL = { kind = "constant", text = "nil" }
+local NIL = { kind = "constant", text = "nil", written = "nil" }
 local BLOCK_ENDS = set_of "end else elseif until eof"
 
 ---@class skynet.reload.Parser
@@ -51,7 +53,7 @@ local BLOCK_ENDS = set_of "end else elseif until eof"
 ---@field func skynet.reload.Function?
 ---@field depth integer of blocks within the function
 ---@field functions skynet.reload.Function[]
----@field variables table<string, skynet.reload.Variable>
+---@field variables skynet.reload.Variable[]
 ---@field counts table<string, integer>
 local Parser = {}
 Parser.__index = Parser
@@ -77,8 +79,9 @@ function Parser:key_for(name)
 end
 
 function Parser:new_variable(name)
-    local variable = { key = self:key_for("local " .. name), name = name, owner = self.func }
-    self.variables[variable.key] = variable
+    local variable = { name = name, owner = self.func }
+    variable.key, variable.family = self:key_for("local " .. name)
+    self.variables[#self.variables + 1] = variable
     return variable
 end
 
@@ -291,8 +294,12 @@ end
 function Parser:values_for(places)
     local values = {}
     repeat
-        local place = places[#values + 1] or {}
-        values[#values + 1] = self:expression(place.label or "value", place)
+        local place, first, functions = places[#values + 1] or {}, self.at, #self.functions
+        local value = self:expression(place.label or "value", place)
+        if not self.func and #self.functions == functions then
+            value.written = value.text or self:text_from(first)
+        end
+        values[#values + 1] = value
     until not self:accept ","
     return values
 end
@@ -427,14 +434,14 @@ end
 
 ---@class skynet.reload.Outline
 ---@field functions skynet.reload.Function[]
----@field variables table<string, skynet.reload.Variable> by key
+---@field variables skynet.reload.Variable[]
 ---@field counts table<string, integer> by family
 
 ---@param text string
 ---@return skynet.reload.Outline
 return function(text)
     text = text:gsub("\r\n?", "\n")
-    local globals = { key = "_ENV", name = "_ENV" }
+    local globals = { key = "_ENV", family = "_ENV", name = "_ENV" }
     local parser = setmetatable({
         text = text,
         tokens = tokenize(text),
@@ -442,7 +449,7 @@ return function(text)
         depth = 0,
         scope = { _ENV = globals },
         functions = {},
-        variables = { _ENV = globals },
+        variables = { globals },
         counts = {},
     }, Parser)
     parser:statements()

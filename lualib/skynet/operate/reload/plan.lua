@@ -1,5 +1,6 @@
 --- Compares two versions of a file, and says in plain data how to get a service from one to the
 --- other. The new file's top level is never run, so nothing that it does is done twice.
+local match = require "skynet.operate.reload.match"
 local outline = require "skynet.operate.reload.outline"
 
 local RENAMED = "'%s' is new and '%s' is gone, so its state would be lost; "
@@ -62,17 +63,13 @@ end
 ---@param plan skynet.reload.Plan
 ---@param before skynet.reload.Outline
 ---@param after skynet.reload.Outline
-local function compare_functions(plan, before, after)
-    local earlier = {}
+---@param earlier table<string, skynet.reload.Function>
+local function compare_functions(plan, before, after, earlier)
     for _, func in ipairs(before.functions) do
-        -- Namesakes are told apart by their order, which means nothing once one has come or gone.
-        local is_sure = before.counts[func.family] == after.counts[func.family]
-            and (not func.owner or earlier[func.owner.key] ~= nil)
         local home = func.home and func.home.base and #func.home.names == 1 and func.home or nil
-        earlier[func.key] = is_sure and func or nil
         plan.old[func.lines[3]] = plan.old[func.lines[3]] or {}
         table.insert(plan.old[func.lines[3]], {
-            key = is_sure and func.key or func.key .. " (old)",
+            key = earlier[func.key] and func.key or func.key .. " (old)",
             lines = func.lines,
             parameters = func.parameters,
             uses = keys_used_by(func),
@@ -105,33 +102,38 @@ local function compare_functions(plan, before, after)
     end
 end
 
+---@param variables skynet.reload.Variable[]
+---@return table<string, skynet.reload.Variable>
+local function by_key(variables)
+    local found = {}
+    for _, variable in ipairs(variables) do
+        found[variable.key] = variable
+    end
+    return found
+end
+
 --- A variable that holds state, and has left the file, may be what a new one is meant to be.
----@param before skynet.reload.Outline
----@param after skynet.reload.Outline
+---@param before table<string, skynet.reload.Variable>
+---@param after table<string, skynet.reload.Variable>
 ---@return string?
 local function lost_state(before, after)
-    for key, variable in pairs(before.variables) do
+    for key, variable in pairs(before) do
         local kind = variable.value and variable.value.kind
         local is_fixed = not variable.is_assigned
             and (kind == "constant" or kind == "require" or kind == "function")
-        if
-            variable.is_captured
-            and not variable.owner
-            and not is_fixed
-            and not after.variables[key]
-        then
+        if variable.is_captured and not variable.owner and not is_fixed and not after[key] then
             return variable.name
         end
     end
 end
 
 ---@param plan skynet.reload.Plan
----@param before skynet.reload.Outline
----@param after skynet.reload.Outline
+---@param before table<string, skynet.reload.Variable>
+---@param after table<string, skynet.reload.Variable>
 local function compare_variables(plan, before, after)
     local lost = lost_state(before, after)
-    for key, variable in pairs(after.variables) do
-        local old, value = before.variables[key], variable.value or {}
+    for key, variable in pairs(after) do
+        local old, value = before[key], variable.value or {}
         local was_fixed = not old
             or not old.is_assigned and old.value and old.value.kind == value.kind
         local is_state = value.kind == "table" or variable.is_assigned
@@ -146,8 +148,8 @@ local function compare_variables(plan, before, after)
         elseif value.text and (not old or was_fixed and value.kind ~= "table") then
             plan.recipes[key] = { text = value.text, requires = value.kind == "require" }
         end
-        local old_text = old and old.value and old.value.text
-        if value.text and old_text and value.text ~= old_text and not variable.owner then
+        local old_text = old and old.value and old.value.written
+        if value.written and old_text and value.written ~= old_text then
             if value.kind == "constant" and was_fixed and not variable.is_assigned then
                 plan.constants[key] = value.text
             else
@@ -179,7 +181,7 @@ return function(path, old_text, new_text)
         newcomers = {},
         notes = {},
     }
-    compare_functions(plan, before, after)
-    compare_variables(plan, before, after)
+    compare_functions(plan, before, after, match(before, after))
+    compare_variables(plan, by_key(before.variables), by_key(after.variables))
     return plan
 end
