@@ -115,6 +115,10 @@ test.case("an interrupted command says so, and a frozen node holds up no other's
     for _ = 1, 66 do -- fills its backlog
         test.ok(control.nodes(control.folder())[frozen.pid])
     end
+
+    node:freeze()
+    local socket = ("%s/%d.sock"):format(control.folder(), node.pid)
+    test.eq({ control.exchange(socket, test.bytes(4 << 20), 0.05) }, { false, "the node does not answer" })
 end)
 
 test.case("waits finds a cycle across nodes, and a loop that kill ends", function()
@@ -170,8 +174,8 @@ test.case("call and data read their values, and report failures", function()
     a:run(harbor.queryname, "ECHO")
     test.eq(operator.run(a, "call", "ECHO", "echo", "1", "two", "{x={true}}", "'3'", "\27[2J"),
         '1\t"two"\t{"x":[true]}\t"3"\t"\\u001b[2J"\n')
-    test.eq(operator.run(a, "call", "ECHO", "echo", "-5", "a=b", "1700000000.123456", "{[2]=1}", "[\\]"),
-        '-5\t"a=b"\t1700000000.123456\t{"2":1}\t"[\\u005c]"\n')
+    test.eq(operator.run(a, "call", "ECHO", "echo", "-5", "+86138", "a=b", "1700000000.123456", "{[2]=1}", "[\\]"),
+        '-5\t"+86138"\t"a=b"\t1700000000.123456\t{"2":1}\t"[\\u005c]"\n')
     test.match(operator.try(a, "call", "SHOP", "absent"), "troubled %(:%x+%): .*attempt to call a nil value")
     test.eq(operator.run(a, "data", "set", "flags", "xp", "2.5"), "was null\n")
     test.eq(operator.run(b, "data", "get", "flags"), '{"xp":2.5}\n')

@@ -28,15 +28,16 @@ test.case("every way to fail is a failure", function()
         test.case("never", function() test.eventually(error, "rain", 0.01) end)
         test.case("exit", function() os.exit(0) end)
         test.case("service exit", skynet.exit)
+        test.case("no folder", { cwd = "absent" }, print)
     ]]
     test.eq(status, 1)
-    test.match(output, "\n1 passed, 10 failed, 1 skipped\n$")
+    test.match(output, "\n1 passed, 11 failed, 1 skipped\n$")
     for _, part in ipairs {
         "skip tests/a_test.lua: later: no database",
         'tests/a_test.lua:4: expected 1.0, got 1 at ["a"][1]', "a clue",
         "not true: the sky is up", "far", 'on node1: ', 'no match for "^b"', "boom",
         "expected an error", 'no match for "wanted"', "never true: rain", "ended with status 0",
-        "own service has exited",
+        "own service has exited", "absent, and there is no such folder",
     } do
         test.contains(output, part)
     end
@@ -46,6 +47,7 @@ test.case("a file that does not load, and a run with no cases, fail", function()
     local output, status = run_tests "test.case("
     test.eq(status, 1)
     test.match(output, "a_test.lua:2:.*0 passed, 1 failed")
+    test.match(run_tests 'test.case("a", { timeout = "1s" }, print)', "a_test.lua:2: the option timeout must be a number")
     test.eq({ run_tests('test.case("a", print)', "-f", "zebra") },
         { "no test cases were found\n0 passed, 0 failed, 0 skipped\n", 1 })
 end)

@@ -72,7 +72,7 @@ end
 ---@param command string
 function Client:ask(seconds, command, ...)
     local request = skynet.packstring(command, ...)
-    local is_whole, reply = control.exchange(self.socket, request, math.ceil(seconds) + 5)
+    local is_whole, reply = control.exchange(self.socket, request, seconds + 5)
     local ok, result = false, reply
     if is_whole then
         ok, result = skynet.unpack(reply)
@@ -162,7 +162,7 @@ end
 ---@param word string
 ---@return any
 function Client.value_of(word)
-    local looks_so = tonumber(word)
+    local looks_so = tonumber(word) and not word:find "^%s*%+"
         or word:find "^[{\"']"
         or word == "true"
         or word == "false"

@@ -4,6 +4,7 @@
  * Each node has PID.sock, and PID.conf as a link to its config, in a folder that only its owner
  * can enter. The listening side is on the loop. */
 #include "node/base/buffer.h"
+#include "node/base/clock.h"
 #include "node/base/map.h"
 #include "node/config/config.h"
 #include "node/lua/host.h"
@@ -13,6 +14,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -165,11 +167,9 @@ static int open_socket(const char *path, int (*attach)(int, const struct sockadd
 /* The backlog of a frozen node fills up, and connect() would then wait for good. */
 static int connect_to(int fd, const struct sockaddr *address, socklen_t size)
 {
-    struct timeval patience = {.tv_usec = CONNECT_US}, none = {0};
+    struct timeval patience = {.tv_usec = CONNECT_US};
     setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience);
-    if (TEMP_FAILURE_RETRY(connect(fd, address, size)) != 0)
-        return -1;
-    return setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &none, sizeof none);
+    return (int)TEMP_FAILURE_RETRY(connect(fd, address, size));
 }
 
 static int bind_to(int fd, const struct sockaddr *address, socklen_t size)
@@ -274,29 +274,52 @@ static int l_nodes(lua_State *L)
     return 1;
 }
 
+/* Returns false, with errno set, once the deadline has passed. */
+static bool await(int fd, short event, uint64_t deadline_ns)
+{
+    for (uint64_t now_ns; (now_ns = clock_now_ns()) < deadline_ns;) {
+        int wait_ms = (int)MIN_OF((deadline_ns - now_ns) / NS_PER_MS + 1, INT_MAX);
+        if (poll(&(struct pollfd){fd, event}, 1, wait_ms) > 0)
+            return true;
+    }
+    errno = EAGAIN;
+    return false;
+}
+
+/* Returns whether the reply has been read to its end; otherwise errno is set. */
+static bool exchange(int fd, const char *request, size_t size, struct buffer *reply,
+                     uint64_t deadline_ns)
+{
+    ssize_t moved;
+    for (size_t sent = 0; sent < size; sent += (size_t)moved) {
+        if (!await(fd, POLLOUT, deadline_ns) ||
+            (moved = send(fd, request + sent, size - sent, MSG_DONTWAIT)) < 0)
+            return false;
+    }
+    shutdown(fd, SHUT_WR);
+    do {
+        if (!await(fd, POLLIN, deadline_ns) ||
+            (moved = read(fd, buffer_reserve(reply, READ_BYTES), READ_BYTES)) < 0)
+            return false;
+        reply->size += (size_t)moved;
+    } while (moved > 0);
+    return true;
+}
+
 static int l_exchange(lua_State *L)
 {
     size_t size;
     const char *path = luaL_checkstring(L, 1), *request = luaL_checklstring(L, 2, &size);
-    struct timeval patience = {.tv_sec = (time_t)luaL_checkinteger(L, 3)};
-    int fd = open_socket(path, connect_to);
-    ssize_t moved =
-        fd < 0 ? -1 : setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience);
-    for (size_t sent = 0; moved >= 0 && sent < size; sent += (size_t)moved)
-        moved = write(fd, request + sent, size - sent);
+    uint64_t deadline_ns = clock_now_ns() + (uint64_t)(luaL_checknumber(L, 3) * NS_PER_S);
     struct buffer reply = {0};
-    if (moved >= 0 && (moved = shutdown(fd, SHUT_WR)) == 0) {
-        /* With a timeout, read() is not restarted after a signal. */
-        while ((moved = TEMP_FAILURE_RETRY(
-                    read(fd, buffer_reserve(&reply, READ_BYTES), READ_BYTES))) > 0)
-            reply.size += (size_t)moved;
-    }
-    const char *problem = moved == 0        ? "the node has ended"
+    int fd = open_socket(path, connect_to);
+    bool has_ended = fd >= 0 && exchange(fd, request, size, &reply, deadline_ns);
+    const char *problem = has_ended         ? "the node has ended"
                           : errno == EAGAIN ? "the node does not answer"
                                             : strerror(errno);
     if (fd >= 0)
         close(fd);
-    bool is_whole = moved == 0 && reply.size > 0;
+    bool is_whole = has_ended && reply.size > 0;
     lua_pushboolean(L, is_whole && reply.bytes[0] == PTYPE_RESPONSE);
     if (is_whole)
         lua_pushlstring(L, reply.bytes + 1, reply.size - 1);

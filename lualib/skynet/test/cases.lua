@@ -17,13 +17,16 @@ local cases = {
     deferred = {},
 }
 
-local KNOWN_OPTIONS = { config = true, cwd = true, env = true, timeout = true, real_time = true }
+local OPTION_TYPES =
+    { config = "table", cwd = "string", env = "table", timeout = "number", real_time = "boolean" }
 local defaults = {}
 
 local function with_defaults(options)
-    for key in pairs(options) do
-        if not KNOWN_OPTIONS[key] then
+    for key, value in pairs(options) do
+        if not OPTION_TYPES[key] then
             error(("a case has no option %s"):format(key), 3)
+        elseif type(value) ~= OPTION_TYPES[key] then
+            error(("the option %s must be a %s"):format(key, OPTION_TYPES[key]), 3)
         end
     end
     local merged = setup.merge(defaults, options)

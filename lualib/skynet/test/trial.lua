@@ -24,7 +24,7 @@ local system = require "skynet.toolkit.system"
 ---@field package decided skynet.toolkit.Event gives the verdict and the reason
 ---@field package timeout number
 ---@field package waiting? string where the body was when it was told to finish
----@field package node skynet.toolkit.Process
+---@field package node? skynet.toolkit.Process nil when it could not be started
 local Trial = {}
 Trial.__index = Trial
 
@@ -58,8 +58,13 @@ function Trial.start(plan)
     local options, home = plan.case and plan.case.options or {}, self.folder .. "/000-case-"
     self.timeout = options.timeout or plan.timeout
     files.make_folders(home .. "/work")
+    local cwd = options.cwd and files.resolve(options.cwd, plan.root) or home .. "/work"
+    if system.kind(cwd) ~= "folder" then
+        self:fail(("its cwd is %s, and there is no such folder"):format(cwd))
+        return self
+    end
     self.node = process.spawn({ system.executable, write_config(plan, self.folder, home) }, {
-        cwd = options.cwd and files.resolve(options.cwd, plan.root) or home .. "/work",
+        cwd = cwd,
         -- So that a test leaves nothing in the user's own config folder.
         env = setup.merge({
             XDG_CONFIG_HOME = self.folder, SKYHARBOR_CONTROL_DIR = self.folder .. "/control",
@@ -116,10 +121,12 @@ function Trial:finish()
     local in_time = self.decided:wait(self.timeout)
     self:fail(("timed out after %g s"):format(self.timeout))
     self.verdict, self.reason = self.decided:wait()
-    self.node:note "finish"
-    self.node.ended:wait(CLEANUP_SECONDS)
-    self.node:signal "KILL"
-    self.node.ended:wait()
+    if self.node then
+        self.node:note "finish"
+        self.node.ended:wait(CLEANUP_SECONDS)
+        self.node:signal "KILL"
+        self.node.ended:wait()
+    end
     self.seconds = system.clock() - self.seconds
     if not in_time and self.waiting then
         self.reason = self.reason .. "; " .. self.waiting

@@ -15,7 +15,7 @@ function control.nodes(folder) end
 --- Blocks the worker.
 ---@param path string
 ---@param request string
----@param seconds integer
+---@param seconds number
 ---@return boolean ok
 ---@return string reply packed values, or the cause
 function control.exchange(path, request, seconds) end
