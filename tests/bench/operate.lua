@@ -18,7 +18,8 @@ skynet.start(function()
 end)
 ]]
 
-local function populate(count)
+local function populate(count, console_port)
+    skynet.newservice("debug_console", console_port)
     local players = {}
     for i = 1, count do
         local agent = skynet.newservice "agent"
@@ -39,7 +40,7 @@ end
 
 for _, count in ipairs { 10, math.tointeger(os.getenv "BENCH_SERVICES") or 100000 } do
     test.case("commands_" .. count, { real_time = true, timeout = 600 }, function()
-        local folder, admin = test.folder(), test.address()
+        local folder, admin, console_port = test.folder(), test.address(), test.port()
         local function write_code(version)
             test.write(folder .. "/agent.lua", AGENT:format(version))
             test.write(folder .. "/hoarder.lua", AGENT:format(version))
@@ -48,15 +49,19 @@ for _, count in ipairs { 10, math.tointeger(os.getenv "BENCH_SERVICES") or 10000
         local node = test.node(bench.options {
             luaservice = folder .. "/?.lua", pooled = "agent", admin = admin,
         })
-        node:run(populate, count)
+        node:run(populate, count, console_port)
         write_code(2)
         for _, line in ipairs {
             "nodes", "services", "services --sort memory", "top --interval 0.01", "names", "waits",
             "heap hoarder", "call hoarder version", "data get players", "/metrics", "/state",
+            "console list", "console stat", "console mem", "console cmem", "console gc",
             "reload hoarder", "reload agent",
         } do
             local command = { "curl", "-sf", "--noproxy", "*", "http://" .. admin .. line }
-            if not line:find "^/" then
+            if line:find "^console " then
+                command[5] = ("http://127.0.0.1:%d/%s"):format(console_port, line:match "%S+$")
+                command[6] = "--http0.9"
+            elseif not line:find "^/" then
                 command = { test.executable }
                 for word in (line .. " --pid " .. node.pid):gmatch "%S+" do
                     command[#command + 1] = word
@@ -78,6 +83,46 @@ bench.case("check", "ms for 100 and for 10,000 files", function()
         end
         test.write(folder .. "/node.conf", 'start = "1/1"')
         times[i] = milliseconds { test.executable, "check", "node.conf", cwd = folder }
+    end
+    return table.unpack(times)
+end)
+
+bench.case("check_configs", "ms for 1 and for 100 configs of 1,000 files", function()
+    local command = { test.executable, "check", cwd = test.folder() }
+    for number = 1, 1000 do
+        test.write(("%s/service/%d.lua"):format(command.cwd, number), AGENT:format(1))
+    end
+    local times = {}
+    for number = 1, 100 do
+        command[2 + number] = test.write(("%s/%d.conf"):format(command.cwd, number), 'start = "1"')
+        times[#times + 1] = (number == 1 or number == 100) and milliseconds(command) or nil
+    end
+    return table.unpack(times)
+end)
+
+bench.case("test", "ms for 100 and for 1,000 empty cases in a file", function()
+    local times = {}
+    for i, count in ipairs { 100, 1000 } do
+        local source = 'for i = 1, %d do require("skynet.test").case("case " .. i, function() end) end'
+        times[i] = milliseconds { test.executable, "test", test.write("a_test.lua", source:format(count)) }
+    end
+    return table.unpack(times)
+end)
+
+-- A line is put at the top, so that every function is replaced.
+bench.case("reload_file", "ms for 500 and for 5,000 functions of 10 lines", function()
+    local times = {}
+    for i, count in ipairs { 500, 5000 } do
+        local parts, folder = { AGENT:format(1) }, test.folder()
+        for number = 1, count do
+            parts[number + 1] = ("function commands.f%d(n)\n%s    return n\nend\n"):format(
+                number, ("    n = n + #items\n"):rep(7))
+        end
+        test.write(folder .. "/large.lua", table.concat(parts))
+        local node = test.node(bench.options { luaservice = folder .. "/?.lua" })
+        node:run(skynet.newservice, "large")
+        test.write(folder .. "/large.lua", "\n" .. table.concat(parts))
+        times[i] = milliseconds { test.executable, "reload", "large", "--pid", node.pid }
     end
     return table.unpack(times)
 end)

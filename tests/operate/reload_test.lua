@@ -181,6 +181,16 @@ test.case("variables of one name keep their own state, however many come, go or 
     test.eq(count("a", "b", "c"), { 6, 4, 2 })
 end)
 
+test.case("a file that has run twice gets a new constant in both places", function()
+    local node, write, _, config = start()
+    local room = "local SEATS = %d\nreturn function() return SEATS end"
+    write("room", room:format(4))
+    node:run(function(path) _G.rooms = { dofile(path), dofile(path) } end, (config.lua_path:gsub("%?", "room")))
+    write("room", room:format(6))
+    test.eq(operator.run(node, "reload", "room"), "1/1 updated\n")
+    test.eq({ node:run(function() return _G.rooms[1](), _G.rooms[2]() end) }, { 6, 6 })
+end)
+
 test.case("a variable whose new first value is not taken is named", function()
     local node, write = start()
     write("agent", edit(AGENT, '"old"', 'skynet.getenv "label"'))

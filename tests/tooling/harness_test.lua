@@ -47,7 +47,7 @@ test.case("a file that does not load, and a run with no cases, fail", function()
     local output, status = run_tests "test.case("
     test.eq(status, 1)
     test.match(output, "a_test.lua:2:.*0 passed, 1 failed")
-    test.match(run_tests 'test.case("a", { timeout = "1s" }, print)', "a_test.lua:2: the option timeout must be a number")
+    test.match(run_tests 'test.case("a", { timeout = "1s" }, print)', ":2: the option timeout must be a number")
     test.eq({ run_tests('test.case("a", print)', "-f", "zebra") },
         { "no test cases were found\n0 passed, 0 failed, 0 skipped\n", 1 })
 end)

@@ -16,6 +16,8 @@ local SORT_BY_KEY = { c = "cpu", m = "messages", r = "memory", u = "queue", d = 
 local KINDS = { sort = "text", limit = "count", interval = "seconds", count = "count" }
 local COMMAND_COLUMNS =
     { "COMMAND:command", "COUNT:count:number", "P50:p50:time", "P99:p99:time", "TOTAL:total:time" }
+-- Commands are measured for this much longer than the interval, since a look takes time too.
+local SPARE_SECONDS = 15
 local CLEAR = "\27[H\27[2J"
 
 --- Adds what has been measured since the last time, and gives the rows for all so far.
@@ -23,7 +25,8 @@ local CLEAR = "\27[H\27[2J"
 ---@param all table<string, skynet.operate.Histogram>
 ---@return table[]
 local function fetch_commands(client, all)
-    for _, histograms in client:results(5, "commands", client.options[1]) do
+    local seconds = (client.options.interval or 1) + SPARE_SECONDS
+    for _, histograms in client:results(5, "commands", client.options[1], seconds) do
         histogram.merge(all, histograms)
     end
     local rows = {}

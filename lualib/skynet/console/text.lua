@@ -18,13 +18,13 @@ end
 ---@param separator string
 ---@return string
 local function join(map, between, show, separator)
-    local keys = {}
+    local keys, texts = {}, {}
     for key in pairs(map) do
-        keys[#keys + 1] = key
+        keys[#keys + 1], texts[key] = key, tostring(key)
     end
-    table.sort(keys, function(a, b) return tostring(a) < tostring(b) end)
+    table.sort(keys, function(a, b) return texts[a] < texts[b] end)
     for i, key in ipairs(keys) do
-        keys[i] = tostring(key) .. between .. show(map[key])
+        keys[i] = texts[key] .. between .. show(map[key])
     end
     return table.concat(keys, separator)
 end

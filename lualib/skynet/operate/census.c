@@ -189,20 +189,6 @@ static int l_services(lua_State *L)
     return 2;
 }
 
-static int l_handles(lua_State *L)
-{
-    size_t count;
-    const struct row *rows = rows_of(latest(L), &count);
-    lua_newtable(L);
-    for (size_t i = 0, found = 0; i < count; i++) {
-        if (is_chosen(L, 1, &rows[i])) {
-            lua_pushinteger(L, rows[i].handle);
-            lua_rawseti(L, -2, (lua_Integer)++found);
-        }
-    }
-    return 1;
-}
-
 static int l_groups(lua_State *L)
 {
     lua_Integer count = 0;
@@ -221,7 +207,6 @@ static int l_groups(lua_State *L)
 const luaL_Reg census_functions[] = {
     {"take_census", l_take_census},
     {"services", l_services},
-    {"handles", l_handles},
     {"groups", l_groups},
     {0},
 };

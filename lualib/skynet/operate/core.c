@@ -141,6 +141,33 @@ static int l_name_of(lua_State *L)
     return 2;
 }
 
+/* `name` may be NULL, for any. A handle with an id of 0 would be found by every node. */
+static bool is_service(uint32_t handle, const char *name)
+{
+    const struct service *service = handle_pin(handle);
+    if (!service)
+        return false;
+    bool matches = service_handle(service) == handle && !service->outlet &&
+                   (!name || strcmp(service->name, name) == 0);
+    handle_unpin();
+    return matches;
+}
+
+static int l_handles(lua_State *L)
+{
+    bool is_one = lua_isinteger(L, 1);
+    const char *name = is_one ? NULL : luaL_optstring(L, 1, NULL);
+    uint32_t handle = is_one ? (uint32_t)lua_tointeger(L, 1) : handle_next(0);
+    lua_newtable(L);
+    for (lua_Integer count = 0; handle; handle = is_one ? 0 : handle_next(handle)) {
+        if (is_service(handle, name)) {
+            lua_pushinteger(L, handle);
+            lua_rawseti(L, -2, ++count);
+        }
+    }
+    return 1;
+}
+
 static int l_install_code(lua_State *L)
 {
     size_t size;
@@ -191,6 +218,7 @@ int luaopen_skynet_operate_core(lua_State *L)
         {"process", l_process},
         {"local_names", l_local_names},
         {"name_of", l_name_of},
+        {"handles", l_handles},
         {"install_code", l_install_code},
         {"builtin_file", l_builtin_file},
         {"adopt_code", l_adopt_code},

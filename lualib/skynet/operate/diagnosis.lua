@@ -108,10 +108,11 @@ end
 --- The histograms of each command since the last time, summed over the instances.
 ---@async
 ---@param target string
+---@param seconds number for which they go on being measured
 ---@return table<string, table<integer, integer>>?
-function diagnosis.commands(target)
+function diagnosis.commands(target, seconds)
     local handles, merged = find_some(target, MOST_INSTANCES), {}
-    for _, histograms in pairs((diagnosis.ask_inside(handles, 1, "measure"))) do
+    for _, histograms in pairs((diagnosis.ask_inside(handles, 1, "measure", seconds))) do
         require("skynet.operate.histogram").merge(merged, histograms)
     end
     return handles[1] and merged

@@ -36,7 +36,7 @@ end
 ---@return integer|string
 local function resolve(target)
     local global = directory.get("name", target)
-    return tonumber(target:match "^:(%x+)$" or "", 16)
+    return #target <= #":00000000" and tonumber(target:match "^:(%x+)$" or "", 16)
         or skynet.localname(target)
         or global and global.owner
         or target
@@ -46,7 +46,6 @@ end
 ---@param target? string
 ---@return integer[]
 function figures.find(target)
-    take_census()
     return core.handles(target and resolve(target))
 end
 

@@ -4,7 +4,7 @@ local skynet = require "skynet"
 
 local inside = {}
 
-local MOST_COMMANDS, MEASURED_FOR = 200, 1500
+local MOST_COMMANDS = 200
 local REMEMBERED = 1000 -- tables, whose growth the next look can tell
 
 --- By command, while they are measured.
@@ -47,13 +47,14 @@ local function update_observer()
     core.observe((histograms or trap) and observer or nil)
 end
 
---- What has been measured since the last call. It goes on for a while after each.
+--- What has been measured since the last call. It goes on for `seconds` after each.
+---@param seconds number
 ---@return table<string, skynet.operate.Histogram>
-function inside.measure()
+function inside.measure(seconds)
     local measured = histograms or {}
     histograms, command_count = {}, 0
     skynet.cancel(measure_timer)
-    measure_timer = skynet.timeout(MEASURED_FOR, function()
+    measure_timer = skynet.timeout(seconds * 100, function()
         histograms = nil
         update_observer()
     end)

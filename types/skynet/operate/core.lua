@@ -24,7 +24,7 @@ local core = {}
 ---@field live integer
 ---@field ended integer
 
---- Reads every service's figures. The next three read what it has.
+--- Reads every service's figures. The next two read what it has.
 function core.take_census() end
 
 ---@param chosen integer|string|nil a handle or a name
@@ -33,10 +33,6 @@ function core.take_census() end
 ---@return skynet.operate.Service[]
 ---@return integer count before the limit
 function core.services(chosen, sort, limit) end
-
----@param chosen integer|string|nil
----@return integer[]
-function core.handles(chosen) end
 
 ---@return skynet.operate.Group[]
 function core.groups() end
@@ -69,6 +65,10 @@ function core.process() end
 
 ---@return table<string, integer>
 function core.local_names() end
+
+---@param chosen integer|string|nil a handle or a name
+---@return integer[]
+function core.handles(chosen) end
 
 ---@param handle integer
 ---@return string? name

@@ -77,7 +77,7 @@ end
 ---@param configs skynet.toolkit.Config[]
 ---@param report fun(level: string, format: string, ...)
 return function(configs, report)
-    local seen, built_in = {}, system.built_in_files "lualib/"
+    local seen, walked, built_in = {}, {}, system.built_in_files "lualib/"
 
     local function compile(path, name)
         local absolute = system.kind(path) == "file" and system.absolute(path)
@@ -106,7 +106,10 @@ return function(configs, report)
             check_named_files(config, report)
             compile(values.preload or "")
             for template in each_template(values.luaservice .. ";" .. values.lua_path) do
-                each_match(template, compile)
+                if not walked[template] then
+                    walked[template] = true
+                    each_match(template, compile)
+                end
             end
         end
     end

@@ -29,7 +29,7 @@ local left_behind = registry[LEFT_BEHIND]
 ---@field built table<string, true> by key
 ---@field running table<function, true>
 ---@field additions any[][] table, key and function
----@field constants any[][] cell and value
+---@field constants any[][] closure, upvalue and value, which is at first its text
 local Job = {}
 Job.__index = Job
 
@@ -93,7 +93,9 @@ end
 function Job:note_variables(f, old)
     self.counts[old.key] = (self.counts[old.key] or 0) + 1
     for name, index in pairs(upvalues_of(f)) do
-        local cell = self.cells[old.uses[name]]
+        local cell, constant = self.cells[old.uses[name]], self.plan.constants[old.uses[name]]
+        -- For each closure, since a file that has run twice has two of each variable.
+        self.constants[#self.constants + 1] = constant and { f, index, constant }
         if not cell then
             self.cells[old.uses[name]] = { f, index }
         elseif debug.upvalueid(cell[1], cell[2]) ~= debug.upvalueid(f, index) then
@@ -164,20 +166,13 @@ end
 ---@return function
 function Job:instantiate(key)
     local new = self.plan.new[key]
-    if (registry[MAKERS] or {})[1] ~= self.plan.id then
-        registry[MAKERS] = { self.plan.id }
+    if (registry[MAKERS] or {}).id ~= self.plan.id then
+        registry[MAKERS] = { id = self.plan.id }
     end
     local makers = registry[MAKERS]
-    makers[key] = makers[key]
-        or assert(
-            load(
-                ("\n"):rep(new.line - 1) .. new.opening .. new.body,
-                "@" .. self.plan.path,
-                "t",
-                nil
-            )
-        )
-    return makers[key]()
+    makers[new.chunk] = makers[new.chunk]
+        or assert(load(self.plan.chunks[new.chunk], "@" .. self.plan.path, "t", nil))()
+    return makers[new.chunk][new.place]()
 end
 
 ---@param key string
@@ -190,7 +185,7 @@ function Job:build(key, predecessor)
     for name, index in pairs(upvalues_of(f)) do
         local variable = new.uses[name]
         local is_inherited = inherited[name] and self.closures[predecessor].uses[name] == variable
-        -- A constant that Lua could not fold has its value from the opening.
+        -- A constant that Lua could not fold has its value from its declaration in the chunk.
         if is_inherited or select(2, debug.getupvalue(f, index)) == nil then
             local cell = is_inherited and { predecessor, inherited[name] }
                 or self:cell_for(variable, key)
@@ -240,8 +235,11 @@ local function prepare(plan)
         job.additions[i] =
             { job:home_of(addition), addition.names[#addition.names], job:build(addition.func) }
     end
-    for key, text in pairs(plan.constants) do
-        job.constants[#job.constants + 1] = job.cells[key] and { job.cells[key], evaluate(text) }
+    local values = {}
+    for _, constant in ipairs(job.constants) do
+        local text = constant[3]
+        values[text] = values[text] or { evaluate(text) }
+        constant[3] = values[text][1]
     end
     return job
 end
@@ -276,7 +274,7 @@ function Job:commit()
         rawset(table.unpack(addition))
     end
     for _, constant in ipairs(self.constants) do
-        debug.setupvalue(constant[1][1], constant[1][2], constant[2])
+        debug.setupvalue(table.unpack(constant, 1, 3))
     end
     for f, old in pairs(self.closures) do
         local new = old and self.plan.new[old.key]

@@ -11,6 +11,7 @@ local RENAMED = "'%s' is new and '%s' is gone, so its state would be lost; "
 ---@field path string
 ---@field old table<integer, skynet.reload.Old[]> the old functions, by their last line
 ---@field new table<string, skynet.reload.New> by key
+---@field chunks table<integer, string> each returns a list of functions that make new ones
 ---@field recipes table<string, { text: string?, func: string?, requires: boolean? }> by variable
 ---@field locals_of_calls table<string, true> variables of which each call has its own
 ---@field constants table<string, string> the new value's text, by variable
@@ -27,9 +28,8 @@ local RENAMED = "'%s' is new and '%s' is gone, so its state would be lost; "
 ---@field field string|number|nil
 
 ---@class skynet.reload.New
----@field opening string with `body`, a chunk that returns it with upvalues of its own
----@field body string
----@field line integer
+---@field chunk integer
+---@field place integer in that chunk's list
 ---@field uses table<string, string>
 ---@field is_changed boolean
 
@@ -45,7 +45,7 @@ end
 
 --- Lua puts a constant's value in the code, so there is no upvalue to take over.
 ---@param func skynet.reload.Function
----@return string opening on one line
+---@return string on one line
 local function declarations_for(func)
     local declarations = {}
     for name, variable in pairs(func.uses) do
@@ -57,7 +57,27 @@ local function declarations_for(func)
             or ("local %s;"):format(name)
     end
     table.sort(declarations)
-    return table.concat(declarations, " ") .. " return function"
+    return table.concat(declarations, " ")
+end
+
+--- Writes each function at its own line, for error messages, with upvalues of its own. Those at one
+--- depth cannot overlap, so they share a chunk. The unchanged, which are seldom needed, are apart.
+---@param plan skynet.reload.Plan
+---@param functions skynet.reload.Function[]
+local function write_chunks(plan, functions)
+    local chunks, depths = {}, {}
+    for _, func in ipairs(functions) do
+        local new = plan.new[func.key]
+        depths[func] = (depths[func.owner] or 0) + 1
+        new.chunk = 2 * depths[func] + (new.is_changed and 1 or 0)
+        local chunk = chunks[new.chunk] or { line = 1 }
+        chunk[#chunk + 1] = ("%sfunction() %s return function%s end,"):format(
+            ("\n"):rep(func.lines[2] - chunk.line), declarations_for(func), func.body)
+        chunks[new.chunk], chunk.line, new.place = chunk, func.lines[3], #chunk
+    end
+    for number, chunk in pairs(chunks) do
+        plan.chunks[number] = "return {" .. table.concat(chunk) .. "}"
+    end
 end
 
 ---@param plan skynet.reload.Plan
@@ -78,16 +98,13 @@ local function compare_functions(plan, before, after, earlier)
         })
     end
     for _, func in ipairs(after.functions) do
-        local old, opening = earlier[func.key], declarations_for(func)
+        local old = earlier[func.key]
         plan.new[func.key] = {
-            opening = opening,
-            body = func.body,
-            line = func.lines[2],
             uses = keys_used_by(func),
             is_changed = not old
                 or old.body ~= func.body
                 or old.lines[2] ~= func.lines[2]
-                or declarations_for(old) ~= opening,
+                or declarations_for(old) ~= declarations_for(func),
         }
         local home = func.home
         if not before.counts[func.family] and not func.owner then
@@ -174,6 +191,7 @@ return function(path, old_text, new_text)
         path = path,
         old = {},
         new = {},
+        chunks = {},
         recipes = {},
         locals_of_calls = {},
         constants = {},
@@ -183,5 +201,6 @@ return function(path, old_text, new_text)
     }
     compare_functions(plan, before, after, match(before, after))
     compare_variables(plan, by_key(before.variables), by_key(after.variables))
+    write_chunks(plan, after.functions)
     return plan
 end
