@@ -38,6 +38,16 @@ test.case("any service may write, and a hand-over keeps the unread input", funct
     test.eq(skynet.call(heir, "lua", "readline", b), false)
 end)
 
+test.case("a read that an abandon has ended leaves the next reader alone", function()
+    local a, b = loopback.pair()
+    local first = test.async(socket.read, b, 1)
+    skynet.yield()
+    skynet.fork(socket.write, a, "x")
+    socket.abandon(b)
+    test.eq(socket.read(socket.start(b), 1), "x")
+    test.eq({ first:join() }, { false, "" })
+end)
+
 test.case("a service's sockets close when it ends, after what it wrote", function()
     local a, b = loopback.pair(true)
     local holder = new_holder()

@@ -59,7 +59,7 @@ struct entry *entry_check(lua_State *L, int index)
 static void wake_all(struct host *host, struct entry *entry)
 {
     if (entry->waiter && !host_wake(host, entry->waiter))
-        entry->has_reader = false;
+        entry->reader = 0;
     entry->waiter = 0;
     if (entry->ended && entry->closer)
         host_wake(host, entry->closer);

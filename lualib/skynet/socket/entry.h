@@ -21,7 +21,7 @@ struct entry {
     bool ended;       /* `unread` is all the input that there will be */
     bool has_untaken; /* socket_take() has more */
     bool has_news;    /* input has come since the last socket.block */
-    bool has_reader;  /* a fiber is inside a read, blocked or woken */
+    int32_t reader;   /* the session of the fiber that is inside a read, blocked or woken; or 0 */
     /* The sessions of the fibers that wait to read or connect, and to close; or 0. */
     int32_t waiter, closer;
     int callbacks[CALLBACKS]; /* references into the registry */

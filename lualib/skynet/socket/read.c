@@ -73,8 +73,9 @@ static int go_on(lua_State *L, enum wait_outcome outcome, const struct message *
 {
     attempt *try = (attempt *)lua_touserdata(L, 3);
     struct entry *entry = entry_find(L, 1);
-    if (entry) {
-        entry->has_reader = false;
+    /* The service may have abandoned the socket meanwhile, and started it again. */
+    if (entry && entry->reader == lua_tointeger(L, 4)) {
+        entry->reader = 0;
         if (!entry->waiter)
             return read_with(L, entry, try);
         /* skynet.wakeup has cut the read short. What has arrived stays for the next. */
@@ -98,11 +99,11 @@ static int read_with(lua_State *L, struct entry *entry, attempt *try)
     if (results > 0)
         return results;
 
-    if (entry->has_reader || entry->waiter)
+    if (entry->reader || entry->waiter)
         return luaL_error(L, "socket %d is being read by another coroutine", entry->id);
     lua_pushlightuserdata(L, (void *)try);
-    entry->waiter = host_wait_begin(L, HOST_NO_TIMEOUT);
-    entry->has_reader = true;
+    entry->reader = entry->waiter = host_wait_begin(L, HOST_NO_TIMEOUT);
+    lua_pushinteger(L, entry->reader);
     entry->wanted = try == try_exactly ? (size_t)lua_tointeger(L, 2) : 0;
     host_allow_wakeup(L);
     if (entry->paused)

@@ -235,7 +235,7 @@ static int socket_close_own(lua_State *L)
     if (!(entry = entry_find(L, 1)))
         return 0;
     bool will_hear = socket_close(entry->id, own_handle(L), SOCKET_FLUSH);
-    if (!host_can_wait(L) || (entry->ended && !entry->has_reader && !will_hear))
+    if (!host_can_wait(L) || (entry->ended && !entry->reader && !will_hear))
         return finish_close(L, WAIT_WOKEN, NULL);
     /* The reader and the onclose callback come first. With no event to wait for, all that they
      * need is in the mailbox already. */
