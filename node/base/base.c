@@ -39,7 +39,7 @@ void *must_zalloc_lines(size_t size)
 void *must_realloc(void *block, size_t size)
 {
     assert(size > 0);
-    void *moved = realloc(block, size);
+    void *moved = size > HUGE_BYTES ? huge_realloc(block, size) : realloc(block, size);
     if (!moved)
         out_of_memory(size);
     return moved;

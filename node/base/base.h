@@ -1,6 +1,8 @@
 /* What nearly every file needs: allocation, errors as text, and a few macros. Any thread. */
 #ifndef NODE_BASE_BASE_H
 #define NODE_BASE_BASE_H
+#include "node/base/huge.h"
+
 #include <assert.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -38,7 +40,7 @@ _Noreturn void out_of_memory(size_t size);
  * against its limit first. free() releases what they return. */
 static inline void *must_alloc(size_t size)
 {
-    void *block = malloc(size);
+    void *block = UNLIKELY(size > HUGE_BYTES) ? huge_realloc(NULL, size) : malloc(size);
     if (UNLIKELY(!block))
         out_of_memory(size);
     return block;

@@ -41,6 +41,6 @@ void buffer_consume(struct buffer *buffer, size_t size)
 
 void buffer_free(struct buffer *buffer)
 {
-    free(buffer->bytes);
+    free_of_size(buffer->bytes, buffer->capacity);
     *buffer = (struct buffer){0};
 }

@@ -46,7 +46,7 @@ static NEVER_INLINE void *allocate_with_care(struct vm *vm, void *block, size_t 
         moved = (char *)vm + vm->block_used;
         vm->block_used += block_padded(new_size);
     } else if (!is_built_in(vm, block)) {
-        moved = realloc(block, new_size);
+        moved = new_size > HUGE_BYTES ? huge_realloc(block, new_size) : realloc(block, new_size);
     } else if ((moved = malloc(new_size))) {
         memcpy(moved, block, MIN_OF(old_size, new_size));
     }
@@ -65,7 +65,7 @@ static void *allocate(void *user_data, void *block, size_t old_size, size_t new_
             vm->memory_bytes -= old_size;
         } else if (block && !chunk_lent(block, old_size)) {
             vm->memory_bytes -= old_size;
-            free(block);
+            free_of_size(block, old_size);
         }
         return NULL;
     }

@@ -150,7 +150,8 @@ static void watch(void *argument)
         bool busy = inspect_workers(now_ns);
         inspect_loop(now_ns);
         tick_ms = busy ? SHORTEST_TICK_MS : MIN_OF(tick_ms * 2, LONGEST_TICK_MS);
-        if (!trim_after_work(busy) && !busy && !worked && node_is_idle()) {
+        bool holds_memory = huge_expire(now_ns);
+        if (!trim_after_work(busy) && !holds_memory && !busy && !worked && node_is_idle()) {
             sleep_until_work();
             tick_ms = SHORTEST_TICK_MS;
         }
@@ -161,6 +162,7 @@ void watchdog_start(void)
 {
     uv_thread_t thread;
     uv_sem_init(&doorbell, 0);
+    huge_set_waker(watchdog_wake);
     if (uv_thread_create(&thread, watch, NULL) != 0)
         out_of_memory(0);
 }

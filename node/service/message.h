@@ -114,12 +114,12 @@ static inline void message_free(struct message *message)
     struct message_owner *owner = message->owner;
     if (!(message->flags & MESSAGE_INLINE)) {
         if (!owner)
-            free(message->data);
+            free_of_size(message->data, message->size);
         cell_free(message);
     } else if (message_fits_cell((size_t)((char *)message - (char *)message->data))) {
         cell_free(message->data);
     } else {
-        free(message->data);
+        free_of_size(message->data, message->size);
     }
     if (UNLIKELY(owner))
         owner->release(owner);

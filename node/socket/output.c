@@ -60,7 +60,7 @@ void output_drop(struct output *output, size_t size)
         chunk->start += step;
         if (chunk->start == chunk->end) {
             urgent->first = chunk->next;
-            free(chunk);
+            free_of_size(chunk, chunk->capacity);
         }
     }
 }

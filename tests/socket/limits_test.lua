@@ -134,6 +134,24 @@ test.case("clients are accepted and answered during an endless broadcast", funct
 end)
 
 -- SOCKET_CLIENTS sets their number.
+test.case("huge reads and writes are whole, and their memory goes back", function()
+    local node = test.node()
+    local before = node:rss()
+    node:run(function()
+        local a, b = loopback.pair()
+        for _, size in ipairs { 40 << 20, 30 << 20, 36 << 20 } do
+            local payload = test.bytes(size >> 10):rep(1 << 10)
+            socket.write(a, payload)
+            test.ok(socket.read(b, size) == payload)
+            collectgarbage()
+        end
+    end)
+    node:run(function() collectgarbage() end)
+    if not (test.build:find "address" or test.build:find "thread") then
+        test.eventually(function() return node:rss() - before < 24 << 20 end)
+    end
+end)
+
 test.case("many clients are held and served, in little memory", function()
     local count, node = tonumber(os.getenv "SOCKET_CLIENTS") or 900, test.node()
     local port = node:run(function() return (loopback.serve(loopback.echo)) end)
