@@ -160,10 +160,9 @@ endif
 $(BUILD)/skyharbor: $(OBJECTS) node/exports.list
 	$(Q)$(LINK) -Wl,--dynamic-list=node/exports.list -o $@ $(OBJECTS) $(LIBS)
 
-# ThreadSanitizer must see each longjmp, and does not know the fortified one.
+# Each yield is a longjmp. The fortified one is slower, and ThreadSanitizer does not see it.
 $(BUILD)/lua.a: $(STATIC_LUA) $(BUILD)/flags Makefile
-	$(Q)objcopy $(RENAMES:%=--redefine-sym %) \
-		$(if $(findstring thread,$(SANITIZE)),--redefine-sym __longjmp_chk=longjmp) $< $@
+	$(Q)objcopy $(RENAMES:%=--redefine-sym %) --redefine-sym __longjmp_chk=longjmp $< $@
 
 $(BUILD)/obj/%.o: %.c $(BUILD)/flags
 	@mkdir -p $(@D)

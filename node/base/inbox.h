@@ -69,11 +69,13 @@ static inline bool inbox_sleep(struct inbox *inbox)
     return atomic_compare_exchange_strong(&inbox->newest, &empty, INBOX_ASLEEP);
 }
 
-/* For a consumer that can wake by itself, and stays the consumer while it sleeps. */
-static inline void inbox_wake(struct inbox *inbox)
+/* Any thread. True means that the consumer was asleep, and that the caller now is the consumer. */
+static inline bool inbox_claim(struct inbox *inbox)
 {
     struct inbox_item *asleep = INBOX_ASLEEP;
-    atomic_compare_exchange_strong(&inbox->newest, &asleep, NULL);
+    /* Acquires from inbox_sleep(). */
+    return atomic_load_explicit(&inbox->newest, memory_order_relaxed) == asleep &&
+           atomic_compare_exchange_strong(&inbox->newest, &asleep, NULL);
 }
 
 #endif

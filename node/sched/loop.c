@@ -100,7 +100,7 @@ void loop_turn(bool (*may_block)(void *context), void *context)
     run_jobs();
     uv_run(&loop.uv, may_block ? UV_RUN_ONCE : UV_RUN_NOWAIT);
     if (may_block) {
-        inbox_wake(&loop.jobs);
+        inbox_claim(&loop.jobs);
         uv_timer_stop(&loop.block_limit);
     }
     run_jobs();

@@ -58,12 +58,16 @@ struct service *turn_switch(struct service *service);
 bool turn_overrun(uint32_t handle, uint64_t held_ns, uint64_t *ended_at_ns);
 void turn_signalled(void);
 
-/* Queues a message whatever the load, for a service that the caller runs or has pinned. */
-static inline void service_enqueue(struct service *service, struct message *message)
+/* Queues a message whatever the load, for a service that the caller runs or has pinned. True means
+ * that it is time for a look at the load. */
+static inline bool service_enqueue(struct service *service, struct message *message)
 {
-    mailbox_admit(&service->mailbox, message);
-    if (mailbox_push(&service->mailbox, message))
+    struct mailbox *mailbox = &service->mailbox;
+    bool is_handed_over = mailbox_hand_over(mailbox, message);
+    bool is_sample = !is_handed_over && mailbox_admit(mailbox, message);
+    if (is_handed_over || mailbox_push(mailbox, message))
         turn_wake(service);
+    return is_sample;
 }
 
 static inline struct message *errand_message(struct errand *errand)

@@ -76,6 +76,17 @@ static inline void mailbox_push_front(struct mailbox *mailbox, struct message *m
     mailbox->taken = &message->link;
 }
 
+/* Any thread. If the service is asleep, makes this its one message and returns true: it is then the
+ * caller's to wake. That takes one atomic update, where admitting, pushing and taking need three.
+ */
+static inline bool mailbox_hand_over(struct mailbox *mailbox, struct message *message)
+{
+    if (!inbox_claim(&mailbox->inbox))
+        return false;
+    mailbox_push_front(mailbox, message);
+    return true;
+}
+
 static inline void mailbox_fetch_earlier(struct inbox_item *item)
 {
     __builtin_prefetch(CONTAINER_OF(item, struct message, link)->earlier, 1);

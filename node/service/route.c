@@ -87,9 +87,7 @@ static inline enum send_result send_in(struct service *receiver, struct service 
     if (full && !(message->flags & MESSAGE_ADMITTED))
         return refuse(message, SEND_FULL);
     message->flags &= ~MESSAGE_ADMITTED;
-    bool is_sample = mailbox_admit(&receiver->mailbox, message);
-    if (mailbox_push(&receiver->mailbox, message))
-        turn_wake(receiver);
+    bool is_sample = service_enqueue(receiver, message);
     if (full)
         return SEND_CROWDED;
     return UNLIKELY(crowded || (is_sample && !is_reply)) ? pressure_after_send(receiver, sender)
