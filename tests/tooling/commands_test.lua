@@ -42,6 +42,15 @@ test.case("check finds what is wrong with one config, and runs nothing", functio
     test.eq(test.read "ran", nil)
 end)
 
+test.case("check reads a cluster file as a node does", function()
+    test.write("nodes", 'good = { "a:1", "b:1" } down = false __nowaiting = true db = "10.0.0.5" web = 7301')
+    local output, status = cli.run("check", (cli.program 'cluster = "nodes"'))
+    test.eq(status, 1)
+    test.match(output, "warning: nodes: node db: [^\n]*; it stays unlisted\n")
+    test.contains(output, "error: nodes: node web has a number for an address")
+    test.contains(output, "1 config checked: 1 error, 1 warning\n")
+end)
+
 local function member(name, id, address, more)
     cli.program(('harbor = %d address = %q master = "127.0.0.1:7400" secret = %q %s'):format(
         id, address, SECRET, more or ""), "", name)

@@ -1,4 +1,5 @@
 /* Configs other than the node's own, and the keys that the runtime declares. */
+#include "cluster/listing.h"
 #include "harbor/link/secret.h"
 #include "node/config/config.h"
 #include "node/config/language.h"
@@ -72,6 +73,17 @@ static int read_table(lua_State *L)
     return 2;
 }
 
+static int find_listing_problem(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    struct listing listing = {0};
+    struct error err;
+    bool good = listing_read_table(&listing, L, 1, &err) == 0;
+    listing_free(&listing);
+    lua_pushstring(L, good ? NULL : err.text);
+    return 1;
+}
+
 static int read_secrets(lua_State *L)
 {
     size_t size;
@@ -111,11 +123,9 @@ static int list_keys(lua_State *L)
 
 int luaopen_skynet_toolkit_inspect(lua_State *L)
 {
-    static const luaL_Reg functions[] = {{"config", read_config},
-                                         {"table", read_table},
-                                         {"secrets", read_secrets},
-                                         {"keys", list_keys},
-                                         {NULL, NULL}};
+    static const luaL_Reg functions[] = {
+        {"config", read_config},   {"table", read_table}, {"listing_problem", find_listing_problem},
+        {"secrets", read_secrets}, {"keys", list_keys},   {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

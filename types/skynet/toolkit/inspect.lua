@@ -21,6 +21,11 @@ function inspect.config(path, ...) end
 ---@return string? error
 function inspect.table(path) end
 
+--- Why `cluster.reload` would refuse these nodes.
+---@param nodes table
+---@return string? problem
+function inspect.listing_problem(nodes) end
+
 --- The secrets in the text, or else in the file, as a node reads them.
 ---@param text string?
 ---@param path string?

@@ -44,10 +44,21 @@ local function check_named_files(config, report)
             report("error", "%s: %s is %q, and there is no such folder", origins[key], key, path)
         end
     end
-    if values.cluster then
-        local nodes, problem = inspect.table(values.cluster)
-        if not nodes then
-            report("error", "%s: cluster: %s", origins.cluster, problem)
+end
+
+--- A node passes over a string that is no address, and refuses the file for any other mistake.
+local function check_cluster_file(config, report)
+    local path = config.values.cluster
+    local nodes, mistake = inspect.table(path)
+    if not nodes then
+        return report("error", "%s: cluster: %s", config.origins.cluster, mistake)
+    end
+    for name, value in pairs(nodes) do
+        local problem = inspect.listing_problem { [name] = value }
+        if problem and type(value) == "string" then
+            report("warning", "%s: %s; it stays unlisted", path, problem)
+        elseif problem then
+            report("error", "%s: %s", path, problem)
         end
     end
 end
@@ -104,6 +115,9 @@ return function(configs, report)
         local values = config.values
         if values.luaservice then -- or else the file did not run to its end
             check_named_files(config, report)
+            if values.cluster then
+                check_cluster_file(config, report)
+            end
             compile(values.preload or "")
             for template in each_template(values.luaservice .. ";" .. values.lua_path) do
                 if not walked[template] then
