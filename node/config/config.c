@@ -43,13 +43,19 @@ static const struct settings *current(void)
     return previewed ? previewed : &installed;
 }
 
+static struct map keys_by_name;
+
+static void index_keys(void)
+{
+    CONFIG_EACH_KEY (key)
+        map_put_text(&keys_by_name, key->name, strlen(key->name), (void *)key);
+}
+
 const struct config_key *config_find_key(const char *name)
 {
-    CONFIG_EACH_KEY (key) {
-        if (strcmp(key->name, name) == 0)
-            return key;
-    }
-    return NULL;
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, index_keys);
+    return map_get_text(&keys_by_name, name, strlen(name));
 }
 
 static const struct setting *find_setting(const char *name)
@@ -106,10 +112,10 @@ size_t config_bytes(const char *name)
 const char *config_getenv(const char *name)
 {
     const struct setting *setting = find_setting(name);
-    if (setting && setting->is_programs)
-        return setting->value;
+    if (setting)
+        return setting->is_secret && !setting->is_programs ? NULL : setting->value;
     const struct config_key *key = config_find_key(name);
-    return key && key->secret ? NULL : config_text(name);
+    return key && !key->secret ? key->fallback : NULL;
 }
 
 static bool add_if_new(const char *name, const char *value)

@@ -51,8 +51,11 @@ const struct setting *settings_find(const struct settings *settings, const char 
 struct setting *settings_add(struct settings *settings, const char *name, const char *value,
                              const char *origin)
 {
+    const struct config_key *key = config_find_key(name);
     struct setting *setting = must_alloc(sizeof *setting);
-    *setting = (struct setting){.value = must_strdup(value), .origin = must_strdup(origin)};
+    *setting = (struct setting){.value = must_strdup(value),
+                                .origin = must_strdup(origin),
+                                .is_secret = key && key->secret};
     map_put_text(&settings->by_name, name, strlen(name), setting);
     return setting;
 }

@@ -16,6 +16,7 @@ struct setting {
     char *value;
     char *origin;     /* "game.conf:3" or "command line" */
     bool used;        /* by other lines of the file, so its name is no slip */
+    bool is_secret;   /* as its key is */
     bool is_programs; /* though the runtime has a key of that name */
 };
 

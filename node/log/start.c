@@ -126,7 +126,7 @@ static uint32_t launch_users_logger(struct error *err)
     return handle;
 }
 
-/* For os.exit(), by which the node's own stop is passed over. */
+/* For a C module that calls exit(), and so passes over the node's own stop. */
 static void flush_at_exit(void)
 {
     log_flush(clock_now_ns() + EXIT_FLUSH_NS);
