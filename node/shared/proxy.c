@@ -292,10 +292,29 @@ static void push_pairs(lua_State *L, int view_index)
     lua_setiuservalue(L, view_index, VIEW_PAIRS);
 }
 
+/* For a metamethod, whose first argument is a proxy or a cache. */
+static ALWAYS_INLINE struct place place_of_self(lua_State *L)
+{
+    luaL_checktype(L, 1, LUA_TTABLE);
+    lua_rawgetp(L, 1, &proxy_table_key);
+    return place_in(L, lua_touserdata(L, VIEW_UPVALUE), VIEW_UPVALUE,
+                    (uint32_t)lua_tointeger(L, -1));
+}
+
 static int get_length(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)proxy_rawlen(L, 1));
+    lua_pushinteger(L, place_of_self(L).table->length);
     return 1;
+}
+
+static void push_length(lua_State *L, int view_index)
+{
+    if (lua_getiuservalue(L, view_index, VIEW_LENGTH) != LUA_TNIL)
+        return;
+    lua_pushvalue(L, view_index);
+    lua_pushcclosure(L, get_length, 1);
+    lua_copy(L, -1, -2);
+    lua_setiuservalue(L, view_index, VIEW_LENGTH);
 }
 
 static int refuse_write(lua_State *L)
@@ -321,18 +340,9 @@ static void make_metatable(lua_State *L, int view_index, bool is_list)
     lua_pushvalue(L, view_index);
     lua_setfield(L, -2, "__metatable");
     if (is_list) {
-        lua_pushcfunction(L, get_length);
+        push_length(L, view_index);
         lua_setfield(L, -2, "__len");
     }
-}
-
-/* For an `__index`, whose first argument is a proxy or a cache. */
-static ALWAYS_INLINE struct place place_of_self(lua_State *L)
-{
-    luaL_checktype(L, 1, LUA_TTABLE);
-    lua_rawgetp(L, 1, &proxy_table_key);
-    return place_in(L, lua_touserdata(L, VIEW_UPVALUE), VIEW_UPVALUE,
-                    (uint32_t)lua_tointeger(L, -1));
 }
 
 static int fill_cache(lua_State *L)
