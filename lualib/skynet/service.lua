@@ -1,7 +1,12 @@
 --- Services whose code is a function, one for each name on the node.
+local runtime = require "skynet.runtime"
 local skynet = require "skynet"
 
 local service = {}
+
+--- What `query` has found, by name.
+---@type table<string, integer>
+local found = {}
 
 ---@async
 local function ask(...)
@@ -23,12 +28,17 @@ function service.new(name, main, ...)
     return ask("launch", name, string.dump(main), ...)
 end
 
---- Waits until the name has a service.
+--- Waits until the name has a service. Does not yield again while that one lives.
 ---@async
 ---@param name string
 ---@return integer handle
 function service.query(name)
-    return ask("query", name)
+    local handle = found[name]
+    if not handle or runtime.is_gone(handle) then
+        handle = ask("query", name)
+        found[name] = handle
+    end
+    return handle
 end
 
 --- Kills the name's service, and tells whether it had one.

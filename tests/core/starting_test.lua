@@ -114,6 +114,11 @@ kit.case("service new runs a function once per name with typed arguments", funct
     test.eq(skynet.call(address, "lua"), { 7, "two words", { true } })
     test.eq(service.new("inline", main, "ignored"), address)
     test.eq(service.query "inline", address)
+    test.eq(("x"):gsub("x", function() return service.query "inline" end), tostring(address))
+    test.eq(service.close "inline", true)
+    local again = service.new("inline", main)
+    test.ok(again ~= address)
+    test.eq(service.query "inline", again)
     test.raises(service.new, "captures", function() return print(address) end)
 end)
 
