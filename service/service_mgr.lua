@@ -13,8 +13,8 @@ local SPACE = "service"
 local services = Once.new()
 local commands = {}
 
---- The coroutines that wait for each global one.
----@type table<string, thread[]>
+--- The tokens of those that wait for each global one.
+---@type table<string, table[]>
 local queries = {}
 
 ---@param name string
@@ -93,11 +93,13 @@ end
 function commands.GQUERY(name, ...)
     local key = key_of(name, ...)
     while not find_global(key) do
+        -- Not the coroutine, which may be serving another request by the time that it is woken.
+        local token = {}
         queries[key] = queries[key] or {}
-        table.insert(queries[key], (coroutine.running()))
-        if skynet.sleep(500) ~= "BREAK" and not find_global(key) then
+        table.insert(queries[key], token)
+        if skynet.sleep(500, token) ~= "BREAK" and not find_global(key) then
             skynet.error(("still waiting for someone to start the global service '%s'"):format(key))
-            skynet.wait()
+            skynet.wait(token)
         end
     end
     return find_global(key)
