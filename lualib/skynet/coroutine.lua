@@ -2,11 +2,24 @@
 --- carries a mark; any other is the runtime's, and is passed up to it.
 local nested = { isyieldable = coroutine.isyieldable, running = coroutine.running }
 
+local resume, running, status = coroutine.resume, coroutine.running, coroutine.status
+local yield = coroutine.yield
+
 local OWN_YIELD = {}
 
 ---@class skynet.Nesting
----@field blocked boolean?
+---@field blocked thread? the coroutine itself, while it is blocked in skynet
 ---@field root thread? the runtime's coroutine, under which it last ran
+local Nesting = {}
+
+--- When the runtime's coroutine is killed, nothing will resume the one that blocked under it.
+function Nesting:__close()
+    local thread = self.blocked
+    if thread then
+        self.blocked = nil
+        coroutine.close(thread)
+    end
+end
 
 ---@type table<thread, skynet.Nesting>
 local known = setmetatable({}, { __mode = "k" })
@@ -15,28 +28,31 @@ local known = setmetatable({}, { __mode = "k" })
 ---@return thread
 function nested.create(body)
     local thread = coroutine.create(body)
-    known[thread] = {}
+    known[thread] = setmetatable({}, Nesting)
     return thread
 end
 
 ---@async
 function nested.yield(...)
-    return coroutine.yield(OWN_YIELD, ...)
+    return yield(OWN_YIELD, ...)
 end
 
 ---@async
 ---@param thread thread
 ---@param ok boolean
 local function follow(thread, ok, ...)
-    if not ok or coroutine.status(thread) == "dead" then
+    if ... == OWN_YIELD then
+        return ok, select(2, ...)
+    elseif not ok or status(thread) == "dead" then
         return ok, ...
-    elseif ... == OWN_YIELD then
-        return true, select(2, ...)
     end
-    known[thread].blocked = true
-    coroutine.yield(...)
-    known[thread].blocked = false
-    return follow(thread, coroutine.resume(thread))
+    do
+        local nesting <close> = known[thread]
+        nesting.blocked = thread
+        yield(...)
+        nesting.blocked = nil
+    end
+    return follow(thread, resume(thread))
 end
 
 --- The runtime's coroutine under which `thread` runs, and whether that is `thread` itself.
@@ -44,7 +60,7 @@ end
 ---@return thread?
 ---@return boolean
 function nested.thread(thread)
-    thread = thread or coroutine.running()
+    thread = thread or running()
     if known[thread] then
         return known[thread].root, false
     end
@@ -63,14 +79,14 @@ function nested.resume(thread, ...)
         return false, "cannot resume a coroutine that is blocked in skynet"
     end
     nesting.root = nested.thread()
-    return follow(thread, coroutine.resume(thread, ...))
+    return follow(thread, resume(thread, ...))
 end
 
 ---@param thread thread
 ---@return "running"|"suspended"|"normal"|"dead"|"blocked"
 function nested.status(thread)
-    local status = coroutine.status(thread)
-    return status == "suspended" and known[thread] and known[thread].blocked and "blocked" or status
+    local plain = status(thread)
+    return plain == "suspended" and known[thread] and known[thread].blocked and "blocked" or plain
 end
 
 ---@param ok boolean

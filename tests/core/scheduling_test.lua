@@ -177,3 +177,14 @@ kit.case("an error in a coroutine of the program's own frees the lock", function
     end) }, { false, "spoilt" })
     test.eq({ nested.wrap(lock)(table.unpack, { 1, 2 }) }, { 1, 2 })
 end)
+
+kit.case("a killed coroutine closes those that blocked under it, and so frees their lock", function()
+    local lock, nested = require "skynet.queue"(), require "skynet.coroutine"
+    local holder = nested.create(lock)
+    local outer = skynet.fork(nested.wrap(nested.resume), holder, skynet.wait)
+    skynet.yield()
+    test.eq(nested.status(holder), "blocked")
+    skynet.killthread(outer)
+    test.eq(nested.status(holder), "dead")
+    test.eq(lock(tostring, 1), "1")
+end)
