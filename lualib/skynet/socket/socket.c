@@ -194,9 +194,12 @@ static int socket_udp_connect(lua_State *L)
     check_callback(L, 4);
     if (socket_udp_aim(id, &peer, &err))
         return luaL_error(L, "%s", err.text);
+    if (lua_isnil(L, 4))
+        return 0;
     struct entry *entry = entry_find(L, 1);
-    if (!lua_isnil(L, 4))
-        entry_set_callback(L, entry ? entry : entry_add(L, id), ON_ARRIVAL, 4);
+    if (!entry && socket_start(id, entry_owner(L), &err) == SOCKET_REFUSED)
+        return luaL_error(L, "%s", err.text);
+    entry_set_callback(L, entry ? entry : entry_add(L, id), ON_ARRIVAL, 4);
     return 0;
 }
 
@@ -219,10 +222,13 @@ static void say_farewell(lua_State *L, struct entry *entry)
     lua_rawgeti(L, LUA_REGISTRYINDEX, entry->callbacks[ON_FAREWELL]);
     int status = lua_pcall(L, 0, 1, 0);
     const char *text = lua_tolstring(L, -1, &size);
-    if (status != LUA_OK)
+    if (status != LUA_OK) {
         log_error(host_service(host_of(L)), "socket %d's farewell: %s", id, text ? text : "failed");
-    else if (text)
+    } else if (text) {
+        /* The program's own last write may have been over the limit. */
+        socket_set_send_limit(id, SIZE_MAX);
         socket_send(id, text, size, SOCKET_BULK);
+    }
 }
 
 static int socket_close_own(lua_State *L)
