@@ -10,7 +10,7 @@ local _, MAX_BODY = syntax.limits()
 local httpd = {}
 
 --- What came after a request, kept for the next one that is read through the same function.
----@type table<http.Read, string>
+---@type table<http.Read, http.Input>
 local pipelined = setmetatable({}, { __mode = "k" })
 
 --- Answers `Expect: 100-continue`, unless the body would be refused.
@@ -27,7 +27,7 @@ end
 ---@param read http.Read
 ---@param limit number?
 local function read_request(read, limit)
-    local input = Input.new(read, pipelined[read])
+    local input = pipelined[read] or Input.new(read)
     pipelined[read] = nil
     limit = limit or MAX_BODY
     local method, target, header, version = message.read_request_head(input)
@@ -39,7 +39,7 @@ local function read_request(read, limit)
         body = message.read_body(input, header, framing, limit)
     end
     if input:buffered() > 0 then
-        pipelined[read] = input:rest()
+        pipelined[read] = input
     end
     return target, method, header, body
 end
@@ -69,7 +69,7 @@ local function write_chunks(write, next_piece)
     local piece = next_piece()
     while piece do
         if piece ~= "" then
-            write(("%x\r\n"):format(#piece) .. piece .. "\r\n")
+            write(("%x\r\n"):format(#piece) .. piece .. "\r\n", true)
         end
         piece = next_piece()
     end

@@ -1,7 +1,11 @@
 --- Sockets as read and write functions, which raise `socket_error` when the connection has ended.
+local skynet = require "skynet"
 local socket = require "skynet.socket"
 local Input = require "skynet.http.input"
 local patience = require "skynet.http.patience"
+
+--- Over the 1 MiB from which `socket_stall_timeout` applies, so that no wait is endless.
+local PACED_BACKLOG = 4 << 20
 
 local latest_failure = "[Socket Error]"
 
@@ -44,9 +48,12 @@ end
 ---@return http.Write
 function sockethelper.writefunc(id)
     ---@async
-    return function(bytes)
+    return function(bytes, is_paced)
         if not socket.write(id, bytes) then
             error(socket_error(("write failed fd = %d: closed"):format(id)))
+        end
+        while is_paced == true and (socket.unsent(id) or 0) > PACED_BACKLOG do
+            skynet.sleep(1)
         end
     end
 end

@@ -111,7 +111,7 @@ end
 function tlshelper.writefunc(id, session)
     local write = sockethelper.writefunc(id)
     ---@async
-    return function(bytes) return write(session:write(bytes)) end
+    return function(bytes, is_paced) return write(session:write(bytes), is_paced) end
 end
 
 --- Returns a function that frees the session. The socket stays open, and sends close_notify

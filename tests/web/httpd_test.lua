@@ -1,3 +1,4 @@
+local httpc = require "http.httpc"
 local httpd = require "http.httpd"
 local internal = require "http.internal"
 local skynet = require "skynet"
@@ -127,6 +128,22 @@ test.case("TLS ends with close_notify, whether its session or its socket closes 
         local session = tls.newtls("client", context)
         tls.init_requestfunc(id, session)()
         test.eq({ session:read(socket.readall(id)) }, { "all", true })
+    end
+end)
+
+test.case("chunks wait for a client that is slow to take them",
+    { config = { socket_send_limit = "8MiB", tls_verify = false } }, function()
+    local piece, count = test.bytes(1 << 20), 24
+    for _, certificate in ipairs { false, web.certificate("a", "IP:127.0.0.1") } do
+        local left = count
+        local function next_piece()
+            left = left - 1
+            return left >= 0 and piece or nil
+        end
+        local address =
+            web.serve(function() return 200, next_piece end, { certificate = certificate })
+        local _, body = httpc.get((certificate and "https://" or "") .. address, "/")
+        test.ok(body == piece:rep(count))
     end
 end)
 

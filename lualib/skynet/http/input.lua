@@ -3,7 +3,9 @@
 --- Returns exactly `size` bytes, or with no size whatever has come. Raises at the end. A `prompt`
 --- is what the peer waits for before it sends more: a function that can write does so first.
 ---@alias http.Read async fun(size: integer?, prompt: string?): string
----@alias http.Write async fun(bytes: string)
+
+--- With `is_paced`, more is to come, and a function that can waits for a peer that is far behind.
+---@alias http.Write async fun(bytes: string, is_paced: boolean?)
 
 ---@class http.Input
 ---@field read http.Read
