@@ -23,7 +23,8 @@ enum operation {
     OPERATION_CAS = 7,     /* as SET, then the expected value -> the same */
     OPERATION_ASK = 8,     /* ids of the members that are to answer with SEEN */
     OPERATION_SEEN = 9,    /* the id that asked, the revision at which it did */
-    /* As SET, for a value that a gap lost, unless the tree has been written there since. */
+    /* As SET, then the end of the gap that lost the value. It has no effect after another gap, or
+     * where the tree has been written since. */
     OPERATION_RESTORE = 10,
 };
 

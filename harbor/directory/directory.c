@@ -193,12 +193,21 @@ static void expired(struct store_user *user, uint64_t revision, uint64_t lease)
     end_change(directory, was_pumping);
 }
 
-/* Stands for the confirmations that the link could not carry, or that a snapshot skipped. */
-static void confirm_all(struct directory *directory, uint32_t node)
+/* Stands for the confirmations that the link could not carry, or that a snapshot skipped. A
+ * borrowed copy confirms nothing while the store is away: a restarted master may already have been
+ * told what this node had before, and would go on from that. */
+static void confirm_to(struct directory *directory, uint32_t node)
 {
     const struct seat *seat = state_member(directory->state, node);
-    if (seat && directory->is_member && node != directory->join.id)
+    if (seat && directory->is_member && node != directory->join.id &&
+        (directory->is_ready || !directory->borrowed_revision))
         directory_note(directory, node, PEER_CONFIRM, seat->serial_revision);
+}
+
+static void confirm_to_all(struct directory *directory)
+{
+    for (uint32_t id = 0; id < DIRECTORY_NODES; id++)
+        confirm_to(directory, id);
 }
 
 static void replace_copy(struct directory *directory, struct state *state)
@@ -220,8 +229,7 @@ static void replace_copy(struct directory *directory, struct state *state)
     state_free(old);
     if (!directory->is_member)
         directory->command.size = 0; /* a join, whose fate the copy does not tell */
-    for (uint32_t id = 0; id < DIRECTORY_NODES; id++)
-        confirm_all(directory, id);
+    confirm_to_all(directory);
     end_change(directory, was_pumping);
 }
 
@@ -264,6 +272,8 @@ static void ready(struct store_user *user, uint64_t lease)
     if (!directory->is_ready && directory->has_joined)
         directory_log(directory->host, LOG_LEVEL_INFO, "the directory is back");
     directory->is_ready = true;
+    if (directory->borrowed_revision)
+        confirm_to_all(directory);
     if (directory->command.size > 0)
         submit(directory);
     directory_pump(directory);
@@ -321,7 +331,7 @@ void directory_link_changed(struct directory *directory, uint32_t node)
 {
     if (!state_member(directory->state, node))
         forget_peer(directory, node);
-    confirm_all(directory, node);
+    confirm_to(directory, node);
     directory->borrow_at_ns = 0;
     directory_pump(directory);
 }

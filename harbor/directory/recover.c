@@ -100,6 +100,8 @@ static bool offer_value(const struct merge *merge)
     path_describe(slice_of_buffer(merge->path), &offer->path_text);
     if (merge->operation == OPERATION_CAS)
         writer_nil(&body);
+    else
+        writer_uint64(&body, merge->directory->state->gap_to);
     offer->write.body = body;
     writes_recover(merge->directory, &offer->write);
     return true;

@@ -135,13 +135,17 @@ static void note_rewritten(struct state *state, struct slice path)
         reset_rewritten(state, NULL);
 }
 
-/* Whether nothing has been written at the path since the gap, nor above or below it. */
-static bool is_untouched(const struct state *state, struct slice path)
+/* Whether nothing has been written at the path, nor above or below it, since the gap that `in`
+ * names. That is known only of the last gap. */
+static bool is_untouched(const struct state *state, struct slice path, struct reader *in)
 {
+    uint64_t gap_to;
+    if (!state->rewritten || !reader_uint64(in, &gap_to) || gap_to != state->gap_to)
+        return false;
     struct subtree marks = subtree_of(state->rewritten);
     for (struct slice key; subtree_is_table(marks) && path_shift(&path, &key);)
         marks = subtree_child(marks, key);
-    return state->rewritten && subtree_is_nil(marks);
+    return subtree_is_nil(marks);
 }
 
 static void answer(struct buffer *result, enum tree_status status, struct subtree old)
@@ -164,7 +168,7 @@ static void apply_set(struct step *step, enum operation kind, struct reader *in,
         answer(result, TREE_TOO_DEEP, none);
     } else if (kind == OPERATION_CAS
                    ? !subtree_equals(subtree_of(expected), subtree_find(root, path))
-                   : kind == OPERATION_RESTORE && !is_untouched(state, path)) {
+                   : kind == OPERATION_RESTORE && !is_untouched(state, path, in)) {
         answer(result, TREE_UNEXPECTED, subtree_find(root, path));
     } else if (tree_swap(&state->tree, path, &value)) {
         answer(result, TREE_WRITTEN, subtree_of(value));

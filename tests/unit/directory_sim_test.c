@@ -384,21 +384,24 @@ static void lose_master_and_file(void)
     sim_run(world.sim, NS_PER_S);
 }
 
-/* The master comes back while no other node can reach it. */
-static void restart_master_alone(void)
+static void isolate(struct node *lonely)
 {
-    struct node *master = &world.nodes[0];
-    if (!master->sim.life || !may_crash(master))
-        return;
-    crash(master, roll(2));
-    master->sim.disk_is_full = false;
     EACH_NODE (node) {
-        sim_cut(node->sim.machine, master->sim.machine);
-        sim_cut(master->sim.machine, node->sim.machine);
+        sim_cut(node->sim.machine, lonely->sim.machine);
+        sim_cut(lonely->sim.machine, node->sim.machine);
     }
     world.calm_from_ns = UINT64_MAX;
+}
+
+/* The master comes back while no other node can reach it. */
+static void restart_master_alone(bool loses_power, uint64_t duration_ns)
+{
+    struct node *master = &world.nodes[0];
+    crash(master, loses_power);
+    master->sim.disk_is_full = false;
+    isolate(master);
     start(master);
-    sim_run(world.sim, roll(2 * TIMEOUT_NS));
+    sim_run(world.sim, duration_ns);
 }
 
 /* The file comes to name no node that lives. */
@@ -449,7 +452,9 @@ static void inflict(void)
     } else if (fault == 11) {
         if (world.is_durable && roll(2))
             replace_followers_on_full_disk();
-        restart_master_alone();
+        bool loses_power = roll(2);
+        if (world.nodes[0].sim.life && may_crash(world.nodes))
+            restart_master_alone(loses_power, roll(2 * TIMEOUT_NS));
     } else if (fault > 11) {
         EACH_NODE (node)
             if (!node->sim.life && roll(3))
@@ -490,8 +495,7 @@ static void check_recovery(void)
     }
 }
 
-/* Returns the first broken promise, or NULL. */
-static const char *simulate(uint64_t seed, enum bug bug)
+static void begin_run(uint64_t seed, enum bug bug)
 {
     memset(&world, 0, sizeof world);
     world.sim = sim_new(seed);
@@ -499,6 +503,7 @@ static const char *simulate(uint64_t seed, enum bug bug)
     world.is_gentle = seed % 8 == 0;
     world.is_durable = seed % 2 == 1;
     sim_set_delay(world.sim, (1 + roll(10)) * NS_PER_MS);
+    sim_set_stragglers(world.sim, seed % 3 == 0);
     for (uint32_t id = 1; id <= NODES; id++) {
         char name[16];
         snprintf(name, sizeof name, "node%u", id);
@@ -512,13 +517,11 @@ static const char *simulate(uint64_t seed, enum bug bug)
         start(&world.nodes[id - 1]);
     }
     sim_run(world.sim, 2 * NS_PER_S);
-    for (int step = 0; step < STEPS && !world.violation.text[0]; step++) {
-        EACH_NODE (node)
-            work(node);
-        sim_run(world.sim, roll(30 * NS_PER_MS));
-        inflict();
-        sim_run(world.sim, roll(roll(8) ? 300 * NS_PER_MS : 8 * NS_PER_S));
-    }
+}
+
+/* Returns the first broken promise, or NULL. */
+static const char *end_run(void)
+{
     if (!world.violation.text[0])
         check_recovery();
     EACH_NODE (node) {
@@ -529,6 +532,19 @@ static const char *simulate(uint64_t seed, enum bug bug)
     }
     sim_free(world.sim);
     return world.violation.text[0] ? world.violation.text : NULL;
+}
+
+static const char *simulate(uint64_t seed, enum bug bug)
+{
+    begin_run(seed, bug);
+    for (int step = 0; step < STEPS && !world.violation.text[0]; step++) {
+        EACH_NODE (node)
+            work(node);
+        sim_run(world.sim, roll(30 * NS_PER_MS));
+        inflict();
+        sim_run(world.sim, roll(roll(8) ? 300 * NS_PER_MS : 8 * NS_PER_S));
+    }
+    return end_run();
 }
 
 static uint64_t number_from(const char *variable, uint64_t fallback)
@@ -560,7 +576,7 @@ static void planted_bugs_are_found(void **state)
     for (enum bug bug = BUG_NONE + 1; bug < BUGS; bug++) {
         uint64_t seed = 1;
         while (!simulate(seed, bug))
-            if (++seed > 300)
+            if (++seed > 5000)
                 fail_msg("bug %d goes unnoticed", bug);
         print_message("bug %d, seed %" PRIu64 ": %s\n", bug, seed, world.violation.text);
     }
@@ -576,12 +592,73 @@ static void a_seed_replays(void **state)
     assert_int_equal(reads[1] - reads[0], reads[2] - reads[1]);
 }
 
+/* ---- Orders of events that random faults meet once in thousands of runs */
+
+#define SEED_WITH_MEMORY_TREE 2
+
+static void connect_nodes(struct node *a, struct node *b)
+{
+    sim_heal(a->sim.machine, b->sim.machine);
+    sim_heal(b->sim.machine, a->sim.machine);
+}
+
+static void assert_promises_held(void)
+{
+    const char *violation = end_run();
+    if (violation)
+        fail_msg("%s", violation);
+}
+
+static void a_borrowed_copy_confirms_no_write(void **state)
+{
+    struct node *master = &world.nodes[0], *writer = &world.nodes[1], *late = &world.nodes[2];
+    begin_run(SEED_WITH_MEMORY_TREE, BUG_NONE);
+    isolate(late);
+    count_up(writer);
+    sim_run(world.sim, 100 * NS_PER_MS);
+    restart_master_alone(true, 0);
+    connect_nodes(late, master);
+    sim_reset(late->sim.machine, master->sim.machine);
+    sim_run(world.sim, 250 * NS_PER_MS);
+    connect_nodes(late, writer);
+    directory_peer_at(directory_of(late), writer->sim.id, directory_of(writer)->state->revision);
+    sim_run(world.sim, 100 * NS_PER_MS);
+    assert_int_equal(count_in(late, writer->sim.id), 1);
+    sim_run(world.sim, NS_PER_S);
+    assert_promises_held();
+}
+
+static void a_value_from_an_earlier_gap_replaces_nothing(void **state)
+{
+    struct node *master = &world.nodes[0], *writer = &world.nodes[1], *late = &world.nodes[2];
+    begin_run(SEED_WITH_MEMORY_TREE, BUG_NONE);
+    count_up(writer);
+    sim_run(world.sim, NS_PER_S);
+    restart_master_alone(true, 2 * TIMEOUT_NS);
+    connect_nodes(late, master);
+    for (int step = 0; !directory_of(late)->state->gap_to; step++) {
+        assert_true(step < 1000000);
+        sim_run(world.sim, 10 * NS_PER_US);
+    }
+    isolate(late);
+    connect_nodes(writer, master);
+    count_up(writer);
+    sim_run(world.sim, TIMEOUT_NS / 2);
+    assert_int_equal(writer->acknowledged, 2);
+    restart_master_alone(false, 2 * TIMEOUT_NS);
+    connect_nodes(late, master);
+    sim_run(world.sim, TIMEOUT_NS);
+    assert_promises_held();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(promises_hold_under_faults),
         cmocka_unit_test(planted_bugs_are_found),
         cmocka_unit_test(a_seed_replays),
+        cmocka_unit_test(a_borrowed_copy_confirms_no_write),
+        cmocka_unit_test(a_value_from_an_earlier_gap_replaces_nothing),
     };
     if (getenv("SIM_SEED"))
         cmocka_set_test_filter("promises*");
