@@ -68,7 +68,8 @@ test.case("it lists and inspects services", function()
         test.ok(ok, command .. ": " .. output)
     end
     for command, cause in pairs {
-        nonsense = "Invalid command", ping = "need an address", ["ping .nobody"] = "no service",
+        nonsense = "Invalid command", ["ping zz"] = "need an address", ["ping .nobody"] = "no service",
+        ["setenv a"] = "usage: setenv name value", ["signal a b"] = "not a whole number",
         ["start absent"] = "absent", ["inject " .. address .. " absent.lua"] = "No such file",
     } do
         local output, ok = console(command)

@@ -59,6 +59,14 @@ test.case("a node that waits for its master is alive but not ready", function()
     test.eq(get(address, "/readyz"), 503)
 end)
 
+test.case("a port that is taken stops the node, which names the key", function()
+    local address = test.address()
+    test.node { config = { admin = address } }
+    local output, status = test.execute { test.executable, (test.write("second.conf", ("admin = %q"):format(address))) }
+    test.contains(output, "admin: cannot listen on " .. address)
+    test.eq(status, 1)
+end)
+
 test.case("off loopback it needs a token, which programs cannot read", function()
     local config = test.write("open.conf", ('admin = "0.0.0.0:%d"'):format(test.port()))
     local output, status = test.execute { test.executable, config }

@@ -82,6 +82,8 @@ test.case("heap names tables by their paths, also in a service at its memory lim
                 return list
             end
             _G.rooms = { [7] = filled(30000), ["a b"] = filled(20000) }
+            _G.tokens = {}
+            for i = 1, 1000 do _G.tokens[("k"):rep(500) .. i] = true end
             skynet.start(function()
                 skynet.fork(function()
                     local parked = filled(10000)
@@ -94,8 +96,9 @@ test.case("heap names tables by their paths, also in a service at its memory lim
         skynet.newservice "hoarder"
     end)
     local rows = operator.json(node, "heap", "hoarder")[1].tables
-    test.eq({ rows[1].path, rows[2].path, rows[3].path, rows[4].path, rows[4].entries },
-        { "_G.rooms", "_G.rooms[7]", '_G.rooms["a b"]', "diagnosis_test.lua: parked", 10000.0 })
+    test.eq({ rows[1].path, rows[2].path, rows[3].path, rows[4].path, rows[4].entries, rows[5].path },
+        { "_G.rooms", "_G.rooms[7]", '_G.rooms["a b"]', "diagnosis_test.lua: parked", 10000.0, "_G.tokens" })
+    test.ok(rows[5].bytes > 400000, "keys are weighed")
 end)
 
 test.case("an interrupted command says so, and a frozen node holds up no other's", function()
@@ -169,13 +172,16 @@ end)
 test.case("call and data read their values, and report failures", function()
     local a, b = mesh_with_faults()
     b:run(function()
-        require("skynet.manager").name("ECHO", test.server { echo = function(...) return ... end })
+        require("skynet.manager").name("ECHO", test.server {
+            echo = function(...) return ... end, pointer = skynet.pack,
+        })
     end)
     a:run(harbor.queryname, "ECHO")
     test.eq(operator.run(a, "call", "ECHO", "echo", "1", "two", "{x={true}}", "'3'", "\27[2J"),
         '1\t"two"\t{"x":[true]}\t"3"\t"\\u001b[2J"\n')
     test.eq(operator.run(a, "call", "ECHO", "echo", "-5", "+86138", "a=b", "1700000000.123456", "{[2]=1}", "[\\]"),
         '-5\t"+86138"\t"a=b"\t1700000000.123456\t{"2":1}\t"[\\u005c]"\n')
+    test.match(operator.try(b, "call", "ECHO", "pointer", "1"), "^skyharbor call: the reply has come, but [^\n]*\n$")
     test.match(operator.try(a, "call", "SHOP", "absent"), "troubled %(:%x+%): .*attempt to call a nil value")
     test.eq(operator.run(a, "data", "set", "flags", "xp", "2.5"), "was null\n")
     test.eq(operator.run(b, "data", "get", "flags"), '{"xp":2.5}\n')

@@ -191,6 +191,15 @@ test.case("a file that has run twice gets a new constant in both places", functi
     test.eq({ node:run(function() return _G.rooms[1](), _G.rooms[2]() end) }, { 6, 6 })
 end)
 
+test.case("a coroutine that has not begun keeps the old code, and is named", function()
+    local node, write = start()
+    local job = "local function work() return %d end\nreturn coroutine.create(work)"
+    write("job", job:format(1))
+    node:run(function() require "job" end)
+    write("job", job:format(2))
+    test.contains(operator.run(node, "reload", "job"), "a call of work is under way")
+end)
+
 test.case("a variable whose new first value is not taken is named", function()
     local node, write = start()
     write("agent", edit(AGENT, '"old"', 'skynet.getenv "label"'))

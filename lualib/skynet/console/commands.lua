@@ -11,6 +11,7 @@ local WORK_TIMEOUT = 6000
 
 ---@class console.Command
 ---@field help string
+---@field least integer words after its name
 ---@field run async fun(...): any is given the words after its name
 ---@field interactive boolean? `run` is given the terminal first
 ---@field raw boolean? `run` is given the rest of the line, unsplit
@@ -24,15 +25,15 @@ local commands = {}
 ---@return console.Command
 local function define(usage, summary, run)
     local command = { help = usage .. " : " .. summary, run = run }
+    command.least = select(2, usage:gsub(" %a", ""))
     commands[usage:match "%S+"] = command
     return command
 end
 
 --- Reads ".name", ":handle", or hex digits that count from this node's first handle.
----@param word string?
+---@param word string
 ---@return integer
 local function handle_of(word)
-    word = word or ""
     if word:find "^%." then
         return skynet.localname(word) or error("no service is named " .. word, 0)
     end
@@ -216,7 +217,7 @@ end)
 
 ---@async
 define("inject address file ...", "run a Lua file in it", function(address, path, ...)
-    local file <close> = assert(io.open(path or error("need a file", 0), "rb"))
+    local file <close> = assert(io.open(path, "rb"))
     local source = assert(file:read "a"):gsub("^\239\187\191", "")
     local ok, output = ask(WORK_TIMEOUT, address, "RUN", source, path, ...)
     return ok == false and error(output, 0) or output
@@ -225,7 +226,7 @@ end)
 ---@async
 define("call address values", "call it with a list of Lua values", function(line)
     local address, list = line:match "^%s*(%S+)%s+(%S.*)"
-    local values = assert(load("return " .. (list or error("need arguments", 0)), "=call", "t", {}))
+    local values = assert(load("return " .. list, "=call", "t", {}))
     return table.pack(skynet.calltimeout(WORK_TIMEOUT, handle_of(address), "lua", values()))
 end).raw = true
 
@@ -239,7 +240,8 @@ for name, summary in pairs {
 end
 
 define("signal address [number]", "0 interrupts an endless loop", function(address, number)
-    manager.command("SIGNAL", ("%s %d"):format(skynet.address(handle_of(address)), number or 0))
+    number = math.tointeger(tonumber(number or 0)) or error("the signal is not a whole number", 0)
+    manager.command("SIGNAL", ("%s %d"):format(skynet.address(handle_of(address)), number))
 end)
 
 ---@async
@@ -280,8 +282,12 @@ return function(line, terminal)
     if not command or command.interactive and not terminal then
         return "Invalid command, type help for command list\n<CMD Error>\n"
     end
-    local arguments = command.raw and { rest } or text.words(rest)
-    if command.interactive then
+    local arguments = text.words(rest)
+    if #arguments < command.least then
+        return ("usage: %s\n<CMD Error>\n"):format(command.help)
+    elseif command.raw then
+        arguments = { rest }
+    elseif command.interactive then
         table.insert(arguments, 1, terminal)
     end
     local ok, result = pcall(command.run, table.unpack(arguments))

@@ -131,9 +131,13 @@ function admin.start(address)
             ("admin is %q, which is no host:port, so nothing is served"):format(address)
         )
     end
+    local listens, listener = pcall(socket.listen, host, tonumber(port))
+    if not listens then
+        error("admin: " .. listener, 0)
+    end
     local clients = 0
     ---@async
-    socket.start(socket.listen(host, tonumber(port)), function(id)
+    socket.start(listener, function(id)
         clients = clients + 1
         local _ <close> = setmetatable({}, {
             __close = function()

@@ -73,11 +73,13 @@ end
 function Client:ask(seconds, command, ...)
     local request = skynet.packstring(command, ...)
     local is_whole, reply = control.exchange(self.socket, request, seconds + 5)
-    local ok, result = false, reply
-    if is_whole then
-        ok, result = skynet.unpack(reply)
+    if not is_whole then
+        arguments.fail("%s", tables.plain(reply))
     end
-    if not ok then
+    local is_read, ok, result = pcall(skynet.unpack, reply)
+    if not is_read then
+        arguments.fail("the reply has come, but %s", ok)
+    elseif not ok then
         arguments.fail("%s", tables.plain(result))
     end
     return result

@@ -12,7 +12,8 @@ enum {
     FIELD_BYTES = 32,
     STRING_BYTES = 25,
     FUNCTION_BYTES = 64,
-    LONG_STRING = 41, /* from this size on, a string is weighed once */
+    LONG_STRING = 41,   /* from this size on, a string is weighed once */
+    RECORD_FIELDS = 64, /* past these, a table's keys are taken to be data of its own */
     NOTABLE_BYTES = 512,
     SHOWN_KEY_BYTES = 40,
     SHOWN_STEPS = 12
@@ -49,13 +50,13 @@ static struct object *object_at(const struct scales *scales, uint32_t number)
     return (struct object *)scales->objects.bytes + number;
 }
 
-static size_t weight_of(lua_State *L, const struct reference *reference, struct scales *scales)
+/* 0 for any other value. */
+static size_t weight_of_string(lua_State *L, int index, struct scales *scales)
 {
-    int type = lua_type(L, -1);
-    if (type != LUA_TSTRING)
-        return type == LUA_TFUNCTION && reference->found ? FUNCTION_BYTES : 0;
+    if (lua_type(L, index) != LUA_TSTRING)
+        return 0;
     size_t size;
-    const char *text = lua_tolstring(L, -1, &size);
+    const char *text = lua_tolstring(L, index, &size);
     bool is_weighed = size >= LONG_STRING && map_put(&scales->long_strings, (uintptr_t)text, L);
     return is_weighed ? 0 : STRING_BYTES + size;
 }
@@ -111,7 +112,11 @@ static void weigh(lua_State *L, const struct reference *reference, void *context
     if (in_table && reference->kind == REFERENCE_FIELD) {
         holder->entries++;
         bool is_item = lua_isinteger(L, -2) && lua_tointeger(L, -2) == holder->entries;
-        holder->bytes += weight_of(L, reference, scales) + (is_item ? ITEM_BYTES : FIELD_BYTES);
+        holder->bytes += (is_item ? ITEM_BYTES : FIELD_BYTES) + weight_of_string(L, -1, scales);
+        if (reference->found && lua_isfunction(L, -1))
+            holder->bytes += FUNCTION_BYTES;
+        if (holder->entries > RECORD_FIELDS)
+            holder->bytes += weight_of_string(L, -2, scales);
     }
     if (reference->found) {
         struct object found =

@@ -8,6 +8,10 @@ enum {
     PASSED_OVER_AT
 };
 
+/* Lua finds each frame by counting from the innermost, so a runaway recursion would take minutes.
+ */
+#define DEEPEST_LEVEL 2000
+
 struct walk {
     lua_State *L;
     walk_visitor *visit;
@@ -88,7 +92,15 @@ static void open_thread(struct walk *walk, uint32_t holder)
 {
     lua_State *thread = lua_tothread(walk->L, -1);
     lua_Debug frame;
-    for (int level = 0; lua_checkstack(thread, 1) && lua_getstack(thread, level, &frame); level++) {
+    if (!lua_checkstack(thread, 1))
+        return;
+    bool has_begun = lua_getstack(thread, 0, &frame);
+    if (!has_begun && lua_gettop(thread) > 0 && lua_isfunction(thread, 1)) {
+        lua_pushvalue(thread, 1);
+        lua_xmove(thread, walk->L, 1);
+        reach(walk, (struct reference){REFERENCE_FRAME, holder});
+    }
+    for (int level = 0; level < DEEPEST_LEVEL && lua_getstack(thread, level, &frame); level++) {
         lua_getinfo(thread, "f", &frame);
         lua_xmove(thread, walk->L, 1);
         reach(walk, (struct reference){REFERENCE_FRAME, holder, .level = level});

@@ -1,5 +1,6 @@
 /* Goes through every reference that a Lua service holds, nearest to the roots first. In that
- * service's turn. Shared data is not entered, nor are the libraries that a pool shares. */
+ * service's turn. Shared data is not entered, nor are the libraries that a pool shares, nor a
+ * coroutine's calls beyond its innermost 2,000. */
 #ifndef LUALIB_SKYNET_OPERATE_WALK_H
 #define LUALIB_SKYNET_OPERATE_WALK_H
 #include "lualib/skynet/operate/core.h"
