@@ -6,6 +6,10 @@
 /* The sender writes, without waiting for the task, once this many calls and replies are queued.
  * The peer then works on those while this node makes more. */
 #define EAGER_TURNS 48
+/* Amid a flood of sends the task waits behind long turns, so a call or a reply is written at once.
+ * This many sends, in either direction, pay for one such write, and a few can be saved up. */
+#define SENDS_PER_HASTE 64
+#define SENDS_SAVED_MAX (32 * SENDS_PER_HASTE)
 
 /* NULL for a call that is this node's to keep until it ends. */
 static inline struct relay *relay_for(struct link *link, const struct envelope *envelope)
@@ -58,6 +62,19 @@ static void drop(struct link *link, const struct envelope *envelope, struct mess
         failure_count_sends(link, 1);
 }
 
+/* Under `lock`, for a call or a reply. */
+static inline bool affords_haste(struct link *link)
+{
+    int64_t messages =
+        (int64_t)(link->stats.messages_sent + RELAXED_LOAD(&link->messages_received));
+    /* This message and its counterpart are no sends. */
+    link->messages_spent = MAX_OF(link->messages_spent + 2, messages - SENDS_SAVED_MAX);
+    if (LIKELY(messages - link->messages_spent < SENDS_PER_HASTE))
+        return false;
+    link->messages_spent += SENDS_PER_HASTE;
+    return true;
+}
+
 struct submission {
     struct service *sender;
     const struct envelope *envelope;
@@ -83,12 +100,14 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
     }
     bool held = what->limited && what->sender &&
                 pause_hold(link, what->sender, what->envelope, what->message->size);
+    unsigned turns = link->unwritten_turns;
     if (LIKELY(state == LINK_UP))
         send_queue(link, what->envelope, what->message);
     else
         waiting_add(link, what->envelope, what->message);
-    bool eager =
-        link->unwritten_bytes >= OUTBOX_BATCH_BYTES || link->unwritten_turns >= EAGER_TURNS;
+    bool eager = (link->unwritten_turns > turns && affords_haste(link)) ||
+                 link->unwritten_bytes >= OUTBOX_BATCH_BYTES ||
+                 link->unwritten_turns >= EAGER_TURNS;
     pthread_mutex_unlock(&link->lock);
     if (eager)
         write_now(link);

@@ -134,6 +134,7 @@ struct link {
     bool is_noted;            /* in the hub's `noted`, which then holds a reference */
     unsigned unwritten_turns; /* calls and replies that the writer has not seen */
     size_t unwritten_bytes;
+    int64_t messages_spent;      /* of those sent and received, on hasty writes */
     uint64_t acknowledged;       /* `received`, as the peer last heard it */
     size_t unacknowledged_bytes; /* received since then */
     uint64_t peer_stamp_us, peer_stamp_heard_ns;

@@ -17,7 +17,7 @@ static struct {
     uv_timer_t block_limit;
     bool (*may_block)(void *context);
     void *context;
-    struct loop_reader *favourite;
+    _Atomic(struct loop_reader *) favourite; /* other threads only ask whether there is one */
     unsigned fruitless_reads;
     _Alignas(CACHE_LINE) struct inbox jobs; /* asleep while the loop blocks */
     _Alignas(CACHE_LINE) _Atomic bool acquired;
@@ -110,26 +110,32 @@ void loop_turn(bool (*may_block)(void *context), void *context)
 
 void loop_favour(struct loop_reader *reader)
 {
-    loop.favourite = reader;
+    RELAXED_STORE(&loop.favourite, reader);
     loop.fruitless_reads = 0;
 }
 
 void loop_forget(const struct loop_reader *reader)
 {
     if (loop.favourite == reader)
-        loop.favourite = NULL;
+        RELAXED_STORE(&loop.favourite, NULL);
+}
+
+bool loop_has_favourite(void)
+{
+    return RELAXED_LOAD(&loop.favourite) != NULL;
 }
 
 void loop_poll(unsigned round)
 {
-    if (round % ROUNDS_PER_TURN == 0 || !loop.favourite) {
+    struct loop_reader *favourite = RELAXED_LOAD(&loop.favourite);
+    if (round % ROUNDS_PER_TURN == 0 || !favourite) {
         loop_turn(NULL, NULL);
         return;
     }
-    loop.favourite->read(loop.favourite);
+    favourite->read(favourite);
     run_jobs();
     if (++loop.fruitless_reads > MOST_FRUITLESS_READS)
-        loop.favourite = NULL;
+        RELAXED_STORE(&loop.favourite, NULL);
 }
 
 bool loop_try_acquire(void)

@@ -35,6 +35,9 @@ uint64_t task_lap_began_ns(void);
  * of the last lap. */
 bool task_is_overdue(unsigned slices);
 bool task_was_overdue(void);
+/* The run will be long, so a free worker is to read the links meanwhile, if one has spoken of late.
+ * Doing that for every run of 50 µs would cost a busy conversation a third of its rate. */
+void task_leave_loop_to_others(void);
 /* Updates the task's forecasts from this run, up to its last lap. */
 void task_learn(struct task *task);
 

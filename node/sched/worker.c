@@ -102,6 +102,12 @@ bool task_is_overdue(unsigned slices)
            (uint64_t)slices * SLICE_NS;
 }
 
+void task_leave_loop_to_others(void)
+{
+    if (loop_has_favourite() && !loop_is_acquired())
+        idle_wake_one();
+}
+
 bool task_was_overdue(void)
 {
     return self->now_ns - RELAXED_LOAD(&self->run_began_ns) > SLICE_NS;

@@ -100,6 +100,8 @@ bool loop_is_acquired(void);
 uint64_t loop_turned_ns(void);
 /* Turns the loop once, and blocks if `may_block` is given and still agrees at the last moment. */
 void loop_turn(bool (*may_block)(void *context), void *context);
+/* Any thread. */
+bool loop_has_favourite(void);
 /* One round of a spin, counted from 0: a turn, or else a look at the favourite alone. */
 void loop_poll(unsigned round);
 /* Any thread. Ends the block that the loop is in, or the next one. */

@@ -86,8 +86,11 @@ static ALWAYS_INLINE void handle_messages(struct service *service)
         }
         deliver(service, message);
         bool at_stride = (handled & (handled - 1)) == 0 || handled % CLOCK_STRIDE == 0;
-        if (at_stride && !mailbox_is_empty(mailbox) &&
-            task_is_overdue(handled < FLOOD_MESSAGES ? 1 : FLOOD_SLICES))
+        if (!at_stride || mailbox_is_empty(mailbox))
+            continue;
+        if (handled % FLOOD_MESSAGES == 0)
+            task_leave_loop_to_others();
+        if (task_is_overdue(handled < FLOOD_MESSAGES ? 1 : FLOOD_SLICES))
             return;
     }
 }

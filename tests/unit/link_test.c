@@ -312,6 +312,30 @@ static void count_writes(void *count, uint8_t *bytes, size_t size)
     ++*(int *)count;
 }
 
+/* Those that are made before the link's task has had a chance to run. */
+static int writes_for_calls(struct trio *t, int32_t first, int32_t count)
+{
+    int writes = 0;
+    sim_tap(t->a.machine, count_writes, &writes);
+    for (int32_t session = first; session < first + count; session++)
+        trio_send(&t->a, A1, B1, session, 1);
+    sim_tap(t->a.machine, NULL, NULL);
+    run_ms(t, 5);
+    return writes;
+}
+
+static void calls_are_written_at_once_as_far_as_a_flood_pays_for_it(void **state)
+{
+    struct trio *t = *state;
+    trio_join(t);
+    assert_int_equal(writes_for_calls(t, 1, 10), 0);
+    for (int i = 0; i < 5 * 64; i++)
+        trio_send(&t->b, B2, A2, 0, 1);
+    run_ms(t, 5);
+    assert_int_equal(writes_for_calls(t, 11, 10), 4);
+    assert_int_equal(writes_for_calls(t, 21, 10), 0);
+}
+
 /* The longest that `a` lets pass between two dials, in some seconds. */
 static uint64_t longest_dial_gap_ms(struct trio *t)
 {
@@ -421,6 +445,7 @@ int main(void)
         TEST(a_stopping_node_flushes_and_says_goodbye),
         TEST(an_idle_link_costs_one_small_heartbeat_a_second),
         TEST(a_send_is_acknowledged_with_nothing_to_ride_on),
+        TEST(calls_are_written_at_once_as_far_as_a_flood_pays_for_it),
         TEST(a_node_that_is_down_is_redialled_within_250_ms_whatever_the_cause),
         TEST(a_path_that_is_slower_than_the_redials_still_connects),
         TEST(links_that_are_rejected_take_turns),
