@@ -108,6 +108,10 @@ test.case("what cannot be matched changes nothing, and says why", function()
         ["agent.lua:4: "] = edit(changed, '"new"', '"new'),
         ["commands.add needs the variable 'born'"] = edit(changed, "local commands = {}",
             "local commands, born = {}, os.time()", "count + STEP", "born"),
+        ["commands.add needs the variable 'late'"] = edit(changed, "local commands = {}",
+            "local commands, late = {}, 0\nlate = os.time()", "count + STEP", "late"),
+        ["commands.add needs the variable 'steps'"] = edit(changed, "local commands = {}",
+            "local commands, steps = {}, {}\nsteps.add = 2", "count + STEP", "count + steps.add"),
         ["agent.lua is empty"] = "",
         ["'total' is new and 'count' is gone"] = changed:gsub("count", "total"),
     } do
@@ -181,6 +185,18 @@ test.case("variables of one name keep their own state, however many come, go or 
     test.eq(count("a", "b", "c"), { 6, 4, 2 })
 end)
 
+test.case("a new function may be declared ahead, or be in a new table", function()
+    local node, write, call = start()
+    write("agent", edit(AGENT, "local commands = {}", "local commands = {}\nlocal step\nlocal util = {}",
+        "count + STEP", "count + step()", "skynet.start", [[
+            function step() return util.two() + util.three() end
+            function util.two() return 2 end
+            util.three = function() return 3 end
+            skynet.start]]))
+    test.eq(operator.run(node, "reload", "agent"), "2/2 updated\n")
+    test.eq(call "add", "old5")
+end)
+
 test.case("a file that has run twice gets a new constant in both places", function()
     local node, write, _, config = start()
     local room = "local SEATS = %d\nreturn function() return SEATS end"
@@ -200,11 +216,12 @@ test.case("a coroutine that has not begun keeps the old code, and is named", fun
     test.contains(operator.run(node, "reload", "job"), "a call of work is under way")
 end)
 
-test.case("a variable whose new first value is not taken is named", function()
+test.case("what is new at the top level, and is not run, is named", function()
     local node, write = start()
-    write("agent", edit(AGENT, '"old"', 'skynet.getenv "label"'))
+    write("agent", edit(AGENT, '"old"', 'skynet.getenv "label"\nrequire "skynet.manager"'))
     test.eq(operator.run(node, "reload", "agent"),
-        "note: 'LABEL' keeps its present value (2 times)\n2/2 updated\n")
+        "note: 'LABEL' keeps its present value (2 times)\n"
+            .. "note: the new statement at line 5 is not run (2 times)\n2/2 updated\n")
 end)
 
 test.case("a reload finds a file by any path, and reaches services that start later", function()

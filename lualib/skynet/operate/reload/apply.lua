@@ -137,8 +137,8 @@ function Job:cell_for(key, user)
         or cell and cell.is_one_of_many
     if is_ambiguous or not (cell or recipe or self.holders[key] or key == "_ENV") then
         local why = is_ambiguous and "there is more than one, and nothing tells which it should get"
-            or "no running function holds it, and its value is not a constant, "
-                .. "a plain table, a function or a require"
+            or "no running function holds it, and it is not a constant, a plain table, a function "
+                .. "or a require that is complete where it is declared"
         error(
             ("%s needs the variable '%s', but %s"):format(user, key:match "([%w_]+)#?%d*$", why),
             0

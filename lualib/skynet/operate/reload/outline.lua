@@ -10,6 +10,8 @@ local tokenize = require "skynet.operate.reload.tokens"
 ---@field value skynet.reload.Value? what it is declared with
 ---@field is_const boolean?
 ---@field is_assigned boolean? after its declaration
+---@field is_assigned_by_owner boolean? by code that a reload does not run
+---@field owner_uses integer by that code, but for those that only store a function in it
 ---@field is_captured boolean?
 
 --- What can be told of an expression without running it.
@@ -55,6 +57,7 @@ local BLOCK_ENDS = set_of "end else elseif until eof"
 ---@field functions skynet.reload.Function[]
 ---@field variables skynet.reload.Variable[]
 ---@field counts table<string, integer>
+---@field actions table<string, integer>
 local Parser = {}
 Parser.__index = Parser
 
@@ -79,7 +82,7 @@ function Parser:key_for(name)
 end
 
 function Parser:new_variable(name)
-    local variable = { name = name, owner = self.func }
+    local variable = { name = name, owner = self.func, owner_uses = 0 }
     variable.key, variable.family = self:key_for("local " .. name)
     self.variables[#self.variables + 1] = variable
     return variable
@@ -94,10 +97,28 @@ end
 function Parser:use(name)
     local variable = self.scope[name] or self.scope._ENV
     local user = self.func
+    variable.owner_uses = variable.owner_uses + (user == variable.owner and 1 or 0)
     while user and user ~= variable.owner do
         user.uses[variable.name], variable.is_captured, user = variable, true, user.owner
     end
     return self.scope[name]
+end
+
+--- Notes that `value` goes into a variable, or into a field that is reached through one.
+---@param place skynet.reload.Value
+---@param value skynet.reload.Value?
+function Parser:store(place, value)
+    local variable, is_defined = place.base, value and value.func and value.func.home ~= nil
+    if not variable then
+        return
+    elseif #place.names > 0 then
+        variable.owner_uses = variable.owner_uses - (is_defined and 1 or 0)
+    elseif is_defined and variable.value == NIL and not variable.is_assigned then
+        variable.value = value -- it was declared ahead
+    else
+        variable.is_assigned = true
+        variable.is_assigned_by_owner = variable.is_assigned_by_owner or self.func == variable.owner
+    end
 end
 
 function Parser:open_scope()
@@ -342,10 +363,7 @@ statement["function"] = function(self, keyword)
         local name = self:take().text
         home.names[#home.names + 1], label = name, label .. "." .. name
     end
-    if base and #home.names == 0 then
-        base.is_assigned = true
-    end
-    self:function_body(label, home, keyword, is_method)
+    self:store(home, self:function_body(label, home, keyword, is_method))
 end
 
 statement["if"] = function(self)
@@ -413,21 +431,23 @@ function Parser:call_or_assignment()
     if not self:accept "=" then
         return
     end
-    for _, place in ipairs(places) do
-        if place.base and #place.names == 0 then
-            place.base.is_assigned = true
-        end
+    local values = self:values_for(places)
+    for i, place in ipairs(places) do
+        self:store(place, values[i])
     end
-    self:values_for(places)
 end
 
 function Parser:statements()
     while not BLOCK_ENDS[self:peek()] do
-        local read = statement[self:peek()]
+        local first, functions, read = self.at, #self.functions, statement[self:peek()]
         if read then
             read(self, self:take())
         else
             self:call_or_assignment()
+        end
+        local defines = #self.functions > functions or self.tokens[first].kind == "local"
+        if self.depth == 0 and not defines then
+            self.actions[self:text_from(first)] = self.tokens[first].line
         end
     end
 end
@@ -436,12 +456,13 @@ end
 ---@field functions skynet.reload.Function[]
 ---@field variables skynet.reload.Variable[]
 ---@field counts table<string, integer> by family
+---@field actions table<string, integer> the line of each statement at the top that defines nothing
 
 ---@param text string
 ---@return skynet.reload.Outline
 return function(text)
     text = text:gsub("\r\n?", "\n")
-    local globals = { key = "_ENV", family = "_ENV", name = "_ENV" }
+    local globals = { key = "_ENV", family = "_ENV", name = "_ENV", owner_uses = 0 }
     local parser = setmetatable({
         text = text,
         tokens = tokenize(text),
@@ -451,7 +472,13 @@ return function(text)
         functions = {},
         variables = { globals },
         counts = {},
+        actions = {},
     }, Parser)
     parser:statements()
-    return { functions = parser.functions, variables = parser.variables, counts = parser.counts }
+    return {
+        functions = parser.functions,
+        variables = parser.variables,
+        counts = parser.counts,
+        actions = parser.actions,
+    }
 end

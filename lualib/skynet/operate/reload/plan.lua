@@ -160,9 +160,11 @@ local function compare_variables(plan, before, after)
             error(RENAMED:format(variable.name, lost), 0)
         end
         plan.locals_of_calls[key] = variable.owner and true or nil
-        if value.kind == "function" and was_fixed then
+        local is_whole = not variable.is_assigned_by_owner
+            and (value.kind ~= "table" or not old and variable.owner_uses == 0)
+        if is_whole and was_fixed and value.func then
             plan.recipes[key] = { func = value.func.key }
-        elseif value.text and (not old or was_fixed and value.kind ~= "table") then
+        elseif is_whole and was_fixed and value.text then
             plan.recipes[key] = { text = value.text, requires = value.kind == "require" }
         end
         local old_text = old and old.value and old.value.written
@@ -172,6 +174,17 @@ local function compare_variables(plan, before, after)
             else
                 table.insert(plan.notes, ("'%s' keeps its present value"):format(variable.name))
             end
+        end
+    end
+end
+
+---@param plan skynet.reload.Plan
+---@param before skynet.reload.Outline
+---@param after skynet.reload.Outline
+local function compare_actions(plan, before, after)
+    for text, line in pairs(after.actions) do
+        if not before.actions[text] then
+            table.insert(plan.notes, ("the new statement at line %d is not run"):format(line))
         end
     end
 end
@@ -201,6 +214,7 @@ return function(path, old_text, new_text)
     }
     compare_functions(plan, before, after, match(before, after))
     compare_variables(plan, by_key(before.variables), by_key(after.variables))
+    compare_actions(plan, before, after)
     write_chunks(plan, after.functions)
     return plan
 end
