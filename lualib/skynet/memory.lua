@@ -30,7 +30,7 @@ function memory.block()
     return count
 end
 
----@return integer bytes of this service
+---@return integer bytes of this Lua state, which for a pooled service is the whole pool's
 function memory.current()
     return math.floor(collectgarbage "count" * 1024)
 end

@@ -303,3 +303,10 @@ test.case("the outline of each built-in file agrees with Lua's own compiler", fu
     end
     test.ok(checked > 500)
 end)
+
+test.case("the outline reads Lua 5.5's declarations", function()
+    local outline = require "skynet.operate.reload.outline"
+    local text = "local <const> A, B = 1, 2 global print function f(x, ...rest) return B, rest end"
+    local func = outline(text).functions[1]
+    test.eq({ func.parameters, func.uses.B.is_const, func.uses.B.value.text, func.uses._ENV }, { 1, true, "2" })
+end)

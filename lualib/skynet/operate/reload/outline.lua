@@ -144,14 +144,18 @@ function Parser:function_body(label, home, keyword, is_method)
     self.functions[#self.functions + 1], self.func = func, func
     local _ <close> = self:open_scope()
     local start = is_method and (self:peek() == ")" and "(self" or "(self, ") or "("
-    local name = is_method and "self"
-    while name or not self:accept ")" do
-        local token = not name and self:take()
-        name = name or token and token.kind == "name" and token.text
+    if is_method then
+        self:declare(self:new_variable "self")
+        func.parameters = 1
+    end
+    while not self:accept ")" do
+        local is_rest = self:accept "..." -- which Lua 5.5 lets have a name
+        local name = self:accept "name"
         if name then
-            self:declare(self:new_variable(name))
-            func.parameters, name = func.parameters + 1, nil
+            self:declare(self:new_variable(name.text))
+            func.parameters = func.parameters + (is_rest and 0 or 1)
         end
+        self:accept ","
     end
     self:statements()
     local closing = self:take()
@@ -325,6 +329,14 @@ function Parser:values_for(places)
     return values
 end
 
+---@return string?
+function Parser:attribute()
+    if self:accept "<" then
+        self.at = self.at + 2
+        return self.tokens[self.at - 2].text
+    end
+end
+
 function Parser:block()
     local _ <close> = self:open_scope()
     self:statements()
@@ -340,12 +352,10 @@ statement["local"] = function(self)
         variable.value = self:function_body(variable.name, nil, keyword)
         return
     end
-    local places = {}
+    local places, common = {}, self:attribute() -- Lua 5.5 takes one for all the names
     repeat
         local variable = self:new_variable(self:take().text)
-        if self:accept "<" then
-            variable.is_const, self.at = self:take().text == "const", self.at + 1
-        end
+        variable.is_const = (self:attribute() or common) == "const"
         places[#places + 1] = { kind = "name", base = variable, names = {}, label = variable.name }
     until not self:accept ","
     local values = self:accept "=" and self:values_for(places)
