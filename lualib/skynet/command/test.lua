@@ -61,7 +61,7 @@ end
 ---@async
 local function in_parallel(items, f)
     ---@async
-    Event.each(items, options.jobs or 2 * system.cpus, function(item)
+    Event.each(items, options.jobs or (2 * system.cpus), function(item)
         if not interrupted_by then
             f(item)
         end

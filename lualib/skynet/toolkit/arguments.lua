@@ -54,7 +54,7 @@ function arguments.parse(words, kinds, letters)
             flag, attached = word:match "^(%-%a)(%d+)$"
         end
         flag = flag or not tonumber(word) and word:match "^%-.+"
-        local name = flag and (flag:match "^%-%-(.+)" or (letters or {})[flag:sub(2)])
+        local name = flag and (flag:match "^%-%-(.+)" or (letters or {})[flag:sub(2)]) or ""
         if not flag then
             local is_setting = kinds.settings and word:find "^[%a_][%w_]*="
             table.insert(is_setting and parsed.settings or parsed, word)

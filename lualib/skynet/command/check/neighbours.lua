@@ -66,10 +66,16 @@ local function secrets_of(config, report)
     elseif not secrets and not values.secret then
         secrets = { "the one that the first node will make" }
     end
-    for _, secret in ipairs(secrets or {}) do
-        secrets[secret] = true
-    end
     return secrets
+end
+
+local function accepts(secrets, shown)
+    for _, secret in ipairs(secrets) do
+        if secret == shown then
+            return true
+        end
+    end
+    return false
 end
 
 local function secret_source(config)
@@ -96,7 +102,7 @@ local function check_pair(earlier, config, secrets, report)
     end
     local ours, theirs = secrets[config], secrets[earlier]
     if (same_mesh or a.cluster and b.cluster) and ours and theirs
-        and not (ours[theirs[1]] and theirs[ours[1]]) then
+        and not (accepts(ours, theirs[1]) and accepts(theirs, ours[1])) then
         report("error", "%s: its secret (%s) differs from that of %s (%s), so they cannot link",
             config.path, secret_source(config), earlier.path, secret_source(earlier))
     end

@@ -183,7 +183,8 @@ function Parser:bracketed_key(label)
     local value = self:expression(label)
     local text = self:text_from(first, "")
     self:take()
-    local is_known, key = pcall(value.kind == "constant" and load("return " .. value.text))
+    local source = value.kind == "constant" and value.text or "nil"
+    local is_known, key = pcall(assert(load("return " .. source)))
     is_known = is_known and (type(key) == "string" or type(key) == "number")
     return "[" .. text .. "]", is_known and key or nil
 end

@@ -28,8 +28,8 @@ local RENAMED = "'%s' is new and '%s' is gone, so its state would be lost; "
 ---@field field string|number|nil
 
 ---@class skynet.reload.New
----@field chunk integer
----@field place integer in that chunk's list
+---@field chunk? integer
+---@field place? integer in that chunk's list
 ---@field uses table<string, string>
 ---@field is_changed boolean
 
