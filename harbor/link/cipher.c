@@ -3,6 +3,7 @@
 #include "harbor/link/cipher.h"
 
 #include <openssl/evp.h>
+#include <pthread.h>
 #include <sodium.h>
 #include <string.h>
 
@@ -93,11 +94,21 @@ static void make_tag(const struct noise_cipher *cipher, const uint8_t *sealed, s
 
 /* ---- Long records */
 
+static EVP_CIPHER *bulk_kind;
+
+/* From a library context of its own, so that the system's openssl.cnf cannot take it away. */
+static void fetch_bulk_kind(void)
+{
+    bulk_kind = EVP_CIPHER_fetch(OSSL_LIB_CTX_new(), "ChaCha20-Poly1305", NULL);
+}
+
 /* Returns the thread's one context. Only a lack of memory can make OpenSSL's calls fail. */
 static EVP_CIPHER_CTX *run_bulk(struct noise_cipher *cipher, uint8_t *text, size_t size, bool seals)
 {
     static _Thread_local EVP_CIPHER_CTX *bulk;
-    const EVP_CIPHER *kind = bulk ? NULL : EVP_chacha20_poly1305();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, fetch_bulk_kind);
+    const EVP_CIPHER *kind = bulk ? NULL : bulk_kind;
     int written;
     if ((!bulk && !(bulk = EVP_CIPHER_CTX_new())) ||
         !EVP_CipherInit_ex2(bulk, kind, cipher->key, use_nonce(cipher).bytes, seals, NULL) ||

@@ -1,6 +1,7 @@
 #include "harbor/link/noise.h"
 
 #include <jansson.h>
+#include <openssl/evp.h>
 #include <setjmp.h>
 #include <sodium.h>
 #include <stdarg.h>
@@ -139,6 +140,8 @@ static void a_record_of_any_size_is_the_same_cipher_prepared_or_not(void **state
 
 int main(void)
 {
+    /* As on a system that allows only FIPS ciphers, which ChaCha20 is not. */
+    EVP_set_default_properties(NULL, "fips=yes");
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(agrees_with_the_public_vector),
         cmocka_unit_test(another_key_prologue_or_byte_fails_the_first_message),
