@@ -74,24 +74,18 @@ static int append_to(lua_State *L, const void *bytes, size_t size, void *buffer)
     return 0;
 }
 
-int chunk_compile(struct chunk *chunk, lua_State *L, const char *text, size_t size,
-                  const char *name)
+bool chunk_compile(struct chunk *chunk, const char *text, size_t size, const char *name)
 {
     lua_State *scratch = luaL_newstate();
     if (!scratch)
         out_of_memory(size);
-    struct error mistake;
-    int status = luaL_loadbufferx(scratch, text, size, name, NULL);
-    if (status == LUA_OK)
+    bool is_compiled = luaL_loadbufferx(scratch, text, size, name, NULL) == LUA_OK;
+    if (is_compiled)
         lua_dump(scratch, append_to, &chunk->bytecode, 0);
-    else
-        fail(&mistake, "%s", lua_tostring(scratch, -1));
     lua_close(scratch);
-    if (status != LUA_OK && L)
-        lua_pushstring(L, mistake.text);
-    if (status == LUA_OK && !LOADS_IN_PLACE)
+    if (is_compiled && !LOADS_IN_PLACE)
         plan_loans(chunk);
-    return status;
+    return is_compiled;
 }
 
 void chunk_free(struct chunk *chunk)

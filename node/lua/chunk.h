@@ -14,9 +14,8 @@ struct chunk {
 };
 
 /* As luaL_loadbuffer(), in a state of its own, so that the compiler's garbage is gone at once and
- * counts against no service. Pushes the error on `L` when it fails, unless that is NULL. */
-int chunk_compile(struct chunk *chunk, lua_State *L, const char *text, size_t size,
-                  const char *name);
+ * counts against no service. */
+bool chunk_compile(struct chunk *chunk, const char *text, size_t size, const char *name);
 
 /* As luaL_loadbuffer(). A chunk that is loaded in place must outlast the state, whose allocator
  * must ignore the release of what chunk_lent() knows. */

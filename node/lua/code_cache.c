@@ -8,7 +8,6 @@
 #include "node/lua/code.h"
 #include "node/lua/runtime.h"
 
-#include <errno.h>
 #include <pthread.h>
 #include <unistd.h>
 
@@ -100,8 +99,9 @@ static bool is_builtin(const char *path)
     return strncmp(path, CODE_BUILTIN_PREFIX, strlen(CODE_BUILTIN_PREFIX)) == 0;
 }
 
-static int compile(lua_State *L, const char *text, size_t size, const char *path,
-                   struct code **result)
+/* NULL means a mistake in the text. The caller has Lua load it again for the words, since raising
+ * here would leak. */
+static struct code *compile(const char *text, size_t size, const char *path)
 {
     size_t skipped = preamble_size(text, size);
     text += skipped;
@@ -115,38 +115,47 @@ static int compile(lua_State *L, const char *text, size_t size, const char *path
         code->path_hash = code->path_hash * 31 + (unsigned char)*letter;
     if (!code->was_binary && !is_builtin(path))
         buffer_append(&code->text, text, size);
-    int status = chunk_compile(&code->chunk, L, text, size, name);
-    if (status == LUA_OK && !code->was_binary && pools_exist()) {
+    bool is_compiled = chunk_compile(&code->chunk, text, size, name);
+    if (is_compiled && !code->was_binary && pools_exist()) {
         struct buffer wrapped = {0};
         buffer_append(&wrapped, MAKER_OPENING, strlen(MAKER_OPENING));
         buffer_append(&wrapped, text, size);
         buffer_append(&wrapped, MAKER_CLOSING, strlen(MAKER_CLOSING));
         /* A file at the very limit of nesting fails here, and is then loaded for each service. */
-        chunk_compile(&code->maker, NULL, wrapped.bytes, wrapped.size, name);
+        chunk_compile(&code->maker, wrapped.bytes, wrapped.size, name);
         buffer_free(&wrapped);
     }
     free(name);
-    if (status == LUA_OK)
-        *result = keep(path, code);
-    else
-        code_release(code);
-    return status;
+    if (is_compiled)
+        return keep(path, code);
+    code_release(code);
+    return NULL;
 }
 
-static int compile_file(lua_State *L, const char *path, struct code **result)
+/* Raises for a mistake in the text. */
+static struct code *compile_or_raise(lua_State *L, const char *text, size_t size, const char *path)
+{
+    struct code *code = compile(text, size, path);
+    if (!code) {
+        size_t skipped = preamble_size(text, size);
+        luaL_loadbuffer(L, text + skipped, size - skipped, lua_pushfstring(L, "@%s", path));
+        lua_error(L);
+    }
+    return code;
+}
+
+/* NULL also when it cannot be read. */
+static struct code *compile_file(const char *path)
 {
     struct buffer text = {0};
     FILE *file = fopen(path, "rbe");
     for (size_t got = 1; file && got > 0; text.size += got)
         got = fread(buffer_reserve(&text, BUFSIZ), 1, BUFSIZ, file);
-    int problem = !file || ferror(file) ? errno : 0;
+    struct code *code = file && !ferror(file) ? compile(text.bytes, text.size, path) : NULL;
     if (file)
         fclose(file);
-    int status = problem ? LUA_ERRFILE : compile(L, text.bytes, text.size, path, result);
     buffer_free(&text);
-    if (problem)
-        lua_pushfstring(L, "cannot open %s: %s", path, strerror(problem));
-    return status;
+    return code;
 }
 
 /* ---- Loading */
@@ -231,11 +240,8 @@ int code_cache_load(lua_State *L, const char *path, const char *mode)
 {
     struct host *host = host_of(L);
     struct code *code = path && host->cache_mode != CACHE_OFF ? code_find(path) : NULL;
-    if (!code && path && host->cache_mode == CACHE_ON) {
-        int status = compile_file(L, path, &code);
-        if (status != LUA_OK)
-            return status;
-    }
+    if (!code && path && host->cache_mode == CACHE_ON)
+        code = compile_file(path);
     if (code && (!mode || strchr(mode, code->was_binary ? 'b' : 't')))
         return instantiate(L, host, code);
     if (code)
@@ -254,8 +260,8 @@ void code_cache_load_builtin(lua_State *L, const struct builtin_file *file)
     char path[256];
     snprintf(path, sizeof path, CODE_BUILTIN_PREFIX "%s", file->path);
     struct code *code = code_find(path);
-    if (!code && compile(L, file->bytes, (size_t)(file->end - file->bytes), path, &code) != LUA_OK)
-        lua_error(L);
+    if (!code)
+        code = compile_or_raise(L, file->bytes, (size_t)(file->end - file->bytes), path);
     if (instantiate(L, host, code) != LUA_OK)
         lua_error(L);
 }
@@ -270,10 +276,8 @@ bool code_cache_can_read(lua_State *L, const char *path)
 
 lua_Integer code_cache_install(lua_State *L, const char *path, const char *text, size_t size)
 {
-    struct code *code;
     code_cache_forget(path);
-    if (compile(L, text, size, path, &code) != LUA_OK)
-        return lua_error(L);
+    struct code *code = compile_or_raise(L, text, size, path);
     lua_Integer version = code->version;
     code_release(code);
     return version;
