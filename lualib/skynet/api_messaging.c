@@ -32,7 +32,7 @@ static inline struct message *pack_for(lua_State *L, const struct host *host,
     return message_stamp(message, host_handle(host), target->type, 0);
 }
 
-static int l_send(lua_State *L)
+static HOT_PATH int l_send(lua_State *L)
 {
     struct host *host = host_required(L);
     struct target target;
@@ -77,7 +77,7 @@ static inline int call_within(lua_State *L, uint64_t timeout_ns)
                      LIKELY(!target.class) ? send_return_values : return_unpacked);
 }
 
-static int l_call(lua_State *L)
+static HOT_PATH int l_call(lua_State *L)
 {
     return call_within(L, HOST_USUAL_TIMEOUT);
 }

@@ -58,7 +58,7 @@ static NEVER_INLINE bool push_reply_functions(lua_State *L, struct host *host)
     return has_own_ret;
 }
 
-static int l_retpack(lua_State *L)
+static HOT_PATH int l_retpack(lua_State *L)
 {
     struct host *host = host_required(L);
     if (UNLIKELY(!host->replies_plainly) && push_reply_functions(L, host)) {

@@ -18,6 +18,8 @@
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define ALWAYS_INLINE inline __attribute__((always_inline))
 #define NEVER_INLINE __attribute__((noinline))
+/* For where the path of a message enters C. All that it calls is inlined, unless NEVER_INLINE. */
+#define HOT_PATH __attribute__((hot, flatten))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 #define CACHE_LINE 64
 

@@ -62,7 +62,7 @@ void cell_trim(void)
     while (withdraw_batch(&cell_stock));
 }
 
-void *cell_new_slowly(void)
+NEVER_INLINE void *cell_new_slowly(void)
 {
     struct cell_stock *stock = &cell_stock;
     if (stock->capacity > 0 && withdraw_batch(stock))
@@ -70,7 +70,7 @@ void *cell_new_slowly(void)
     return must_alloc(CELL_BYTES);
 }
 
-void cell_free_slowly(void *cell)
+NEVER_INLINE void cell_free_slowly(void *cell)
 {
     free(cell);
     if (cell_stock.capacity > 0)

@@ -25,5 +25,8 @@ void codec_pack_string(lua_State *L, int first);
 /* These push the values and return their number. */
 int codec_unpack(lua_State *L, const void *bytes, size_t size);
 int codec_unpack_message(lua_State *L, const struct message *message);
+/* The same for at most `most` scalars, which the stack has room for. It raises only for lack of
+ * memory: for anything else it returns -1, and may have pushed some. */
+int codec_unpack_scalars(lua_State *L, const struct message *message, int most);
 
 #endif

@@ -260,6 +260,20 @@ static int unpack(lua_State *L, const char *at, size_t size, const struct messag
     }
 }
 
+int codec_unpack_scalars(lua_State *L, const struct message *message, int most)
+{
+    struct reader reader = reader_of(message->data, message->size);
+    struct item item;
+    int count = 0;
+    for (; reader.at < reader.end; count++) {
+        if (count == most || !reader_next(&reader, &item) || item.kind == ITEM_ARRAY ||
+            item.kind == ITEM_MAP || item.kind == ITEM_EXTENSION)
+            return -1;
+        push_scalar(L, &item);
+    }
+    return count;
+}
+
 int codec_unpack(lua_State *L, const void *bytes, size_t size)
 {
     return unpack(L, bytes, size, NULL);

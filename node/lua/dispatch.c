@@ -54,7 +54,7 @@ static int return_results(lua_State *L, int status, lua_KContext results)
     return (int)results;
 }
 
-int host_pause(lua_State *L, int results)
+NEVER_INLINE int host_pause(lua_State *L, int results)
 {
     struct host *host = host_required(L);
     struct fiber *fiber = host->running;
@@ -89,11 +89,16 @@ static inline void push_origin(lua_State *L, const struct message *message)
     lua_pushinteger(L, message->source);
 }
 
+static inline void push_dispatch(lua_State *L, const struct host *host)
+{
+    lua_rawgeti(L, LUA_REGISTRYINDEX, host->slots[SLOT_LUA_DISPATCH]);
+    push_origin(L, host->message);
+}
+
 static int serve_lua(lua_State *L)
 {
     const struct host *host = current_host;
-    lua_rawgeti(L, LUA_REGISTRYINDEX, host->slots[SLOT_LUA_DISPATCH]);
-    push_origin(L, host->message);
+    push_dispatch(L, host);
     lua_callk(L, 2 + codec_unpack_message(L, host->message), 0, 0, return_results);
     return 0;
 }
@@ -174,7 +179,7 @@ static int serve_any(lua_State *L)
     return call_observed(L, host, DISPATCH);
 }
 
-static inline void serve(struct host *host, lua_CFunction body)
+static inline struct fiber *take_request(struct host *host)
 {
     const struct message *message = host->message;
     struct fiber *fiber = fiber_take(host->vm->L, host);
@@ -183,8 +188,31 @@ static inline void serve(struct host *host, lua_CFunction body)
                                       .exists = true,
                                       .is_call = message->flags & MESSAGE_CALL,
                                       .is_open = true};
+    return fiber;
+}
+
+static inline void serve(struct fiber *fiber, lua_CFunction body)
+{
     lua_pushcfunction(fiber->L, body);
     fiber_resume(fiber, 0);
+}
+
+/* A few scalars cannot fail to unpack, so they need no C function under the program's. */
+static inline void serve_plainly(struct host *host)
+{
+    struct fiber *fiber = take_request(host);
+    if (host->message->size > CELL_BYTES || host->limit_bytes) {
+        serve(fiber, serve_lua);
+        return;
+    }
+    vm_enter(host, fiber->L); /* for finalizers */
+    push_dispatch(fiber->L, host);
+    int count = codec_unpack_scalars(fiber->L, host->message, LUA_MINSTACK - 3);
+    if (count < 0) {
+        lua_settop(fiber->L, 0);
+        lua_pushcfunction(fiber->L, serve_lua);
+    }
+    fiber_resume(fiber, count < 0 ? 0 : 2 + count);
 }
 
 /* ---- Replies */
@@ -303,17 +331,16 @@ static NEVER_INLINE void take_long_way(struct host *host)
     else if (host->message->type == PTYPE_TRACE)
         trace_expect(host, host->message);
     else
-        serve(host, serve_any);
+        serve(take_request(host), serve_any);
 }
 
-/* Flattened, for the same reason as a turn is. */
-__attribute__((flatten)) void dispatch_message(struct service *service, struct message *message)
+HOT_PATH void dispatch_message(struct service *service, struct message *message)
 {
     struct host *host = service->instance;
     host->message = message;
     bool is_plain = LIKELY(!host->takes_detours);
-    if (is_plain && message->type == PTYPE_RESERVED_LUA)
-        serve(host, LIKELY(host->slots[SLOT_LUA_DISPATCH]) ? serve_lua : serve_any);
+    if (is_plain && message->type == PTYPE_RESERVED_LUA && LIKELY(host->slots[SLOT_LUA_DISPATCH]))
+        serve_plainly(host);
     else if (is_plain && message->type == PTYPE_RESPONSE)
         take_reply(host);
     else

@@ -22,7 +22,7 @@ const char *payload_view(lua_State *L, int index, size_t *size)
     return bytes;
 }
 
-struct message *payload_take(lua_State *L, int index)
+NEVER_INLINE struct message *payload_take(lua_State *L, int index)
 {
     size_t size;
     const char *bytes = payload_view(L, index, &size);
@@ -75,7 +75,7 @@ static void add_class(lua_State *L, const char *name, int id, bool packs_values)
     lua_rawseti(L, -3, id);
 }
 
-void protocols_push(lua_State *L, struct host *host)
+NEVER_INLINE void protocols_push(lua_State *L, struct host *host)
 {
     if (LIKELY(host->slots[SLOT_PROTOCOLS])) {
         slot_push(L, host, SLOT_PROTOCOLS);

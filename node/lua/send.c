@@ -19,8 +19,8 @@ uint64_t send_usual_timeout_ns(void)
     return usual_timeout_ns;
 }
 
-static int report_unsent(lua_State *L, struct host *host, const struct address *to,
-                         enum send_result result)
+static NEVER_INLINE int report_unsent(lua_State *L, struct host *host, const struct address *to,
+                                      enum send_result result)
 {
     char target[TARGET_BYTES];
     route_describe(to, 0, target, sizeof target);
@@ -58,7 +58,7 @@ int host_send(lua_State *L, const struct address *to, int first)
                         message_stamp(message, host_handle(host), PTYPE_RESERVED_LUA, 0));
 }
 
-void send_push_refusal(lua_State *L, const struct address *to, enum send_result result)
+NEVER_INLINE void send_push_refusal(lua_State *L, const struct address *to, enum send_result result)
 {
     char target[TARGET_BYTES];
     route_describe(to, 0, target, sizeof target);
@@ -66,7 +66,8 @@ void send_push_refusal(lua_State *L, const struct address *to, enum send_result 
     lua_pushfstring(L, "%s %s: %s", opening, target, route_refusal(result));
 }
 
-void send_push_failure(lua_State *L, const struct wait *wait, const struct message *error)
+NEVER_INLINE void send_push_failure(lua_State *L, const struct wait *wait,
+                                    const struct message *error)
 {
     char target[TARGET_BYTES];
     route_describe(&wait->to, error ? error->source : 0, target, sizeof target);
@@ -80,7 +81,8 @@ void send_push_failure(lua_State *L, const struct wait *wait, const struct messa
     lua_concat(L, 2);
 }
 
-int send_return_values(lua_State *L, enum wait_outcome outcome, const struct message *reply)
+HOT_PATH int send_return_values(lua_State *L, enum wait_outcome outcome,
+                                const struct message *reply)
 {
     if (LIKELY(outcome == WAIT_REPLIED))
         return codec_unpack_message(L, reply);

@@ -62,12 +62,14 @@ static void report(lua_State *L, struct host *host, const char *tag, const char 
     inspector_tell(host->service, &values);
 }
 
-void trace_log(lua_State *L, struct host *host, const char *tag, const char *event, int level)
+NEVER_INLINE void trace_log(lua_State *L, struct host *host, const char *tag, const char *event,
+                            int level)
 {
     report(L, host, tag, event, level, "");
 }
 
-void trace_send(lua_State *L, struct host *host, const struct address *to, const char *tag)
+NEVER_INLINE void trace_send(lua_State *L, struct host *host, const struct address *to,
+                             const char *tag)
 {
     char longer[TAG_BYTES + 1], target[TAG_BYTES + 1] = "";
     if (tag[0] == COLLECTED) {

@@ -29,10 +29,12 @@ static inline bool is_built_in(const struct vm *vm, const void *block)
     return (uintptr_t)block - (uintptr_t)vm < vm->block_used;
 }
 
-/* Room in the block is not used twice, so it is for objects, which unlike arrays do not move. */
+/* Room in the block is not used twice, so it is for objects, which unlike arrays do not move. A
+ * userdata may need more alignment than the block has. */
 static inline bool fits_in_block(const struct vm *vm, size_t kind, size_t size)
 {
-    return block_padded(size) <= vm->block_size - vm->block_used && kind >= LUA_TSTRING;
+    return block_padded(size) <= vm->block_size - vm->block_used && kind >= LUA_TSTRING &&
+           kind != LUA_TUSERDATA;
 }
 
 static NEVER_INLINE void *allocate_with_care(struct vm *vm, void *block, size_t old_size,
@@ -217,7 +219,7 @@ void vm_free(struct vm *vm)
     free(vm);
 }
 
-void vm_warn_of_memory(struct host *host)
+NEVER_INLINE void vm_warn_of_memory(struct host *host)
 {
     struct vm *vm = host->vm;
     vm->warning_bytes = vm->memory_bytes * 2;

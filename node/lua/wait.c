@@ -14,7 +14,7 @@ static struct wait **place_of(const struct host *host, int32_t session)
     return &host->waits[(uint32_t)session / 2 & (host->wait_capacity - 1)];
 }
 
-static void grow_table(struct host *host)
+static NEVER_INLINE void grow_table(struct host *host)
 {
     struct wait **old = host->waits;
     uint32_t old_capacity = host->wait_capacity;
@@ -178,7 +178,7 @@ void wait_end_soon(struct host *host, const struct wait *wait)
                     message_stamp(message_new(0), 0, PTYPE_RESPONSE, wait->timer.session));
 }
 
-void wait_cancel(lua_State *L, struct host *host, struct wait *wait)
+NEVER_INLINE void wait_cancel(lua_State *L, struct host *host, struct wait *wait)
 {
     struct fiber *fiber = wait_fiber(wait);
     /* In that case the name may have been collected with the coroutine that gave it. */

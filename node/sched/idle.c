@@ -35,7 +35,7 @@ static void unpark(struct worker *worker)
     uv_sem_post(&worker->doorbell);
 }
 
-void idle_wake_one(void)
+NEVER_INLINE void idle_wake_one(void)
 {
     if (scheduler.searching > 0)
         return;

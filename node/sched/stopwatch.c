@@ -6,7 +6,7 @@
 #define SHORTEST_BASE_NS (10 * NS_PER_MS)
 #define LONGEST_BASE_NS NS_PER_S
 
-void stopwatch_set(struct stopwatch *watch)
+NEVER_INLINE void stopwatch_set(struct stopwatch *watch)
 {
     watch->set_ns = clock_now_ns();
     watch->set_ticks = stopwatch_ticks();

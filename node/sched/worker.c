@@ -33,7 +33,7 @@ enum {
 struct scheduler scheduler;
 static _Thread_local struct worker *self;
 
-static void share(struct task *task)
+static NEVER_INLINE void share(struct task *task)
 {
     run_queue_push(&scheduler.shared, task);
     idle_wake_for_shared();

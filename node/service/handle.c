@@ -43,7 +43,7 @@ static void give_up_pins(void *pins)
     ((struct pins *)pins)->in_use = false;
 }
 
-static struct pins *adopt_pins(void)
+static NEVER_INLINE struct pins *adopt_pins(void)
 {
     struct pins *pins = all_pins;
     while (pins && atomic_exchange(&pins->in_use, true))

@@ -207,7 +207,7 @@ static bool refuse_queued(struct service *service)
     return reached_last;
 }
 
-bool service_wind_up(struct service *service)
+NEVER_INLINE bool service_wind_up(struct service *service)
 {
     if (!refuse_queued(service))
         return false;

@@ -87,7 +87,7 @@ static void log_message(FILE *file, const struct message *message)
     fflush(file);
 }
 
-bool observe_message(struct service *service, const struct message *message)
+NEVER_INLINE bool observe_message(struct service *service, const struct message *message)
 {
     const struct service_extras *extras = service->extras;
     if (service_is(service, SERVICE_ENDED))
@@ -123,7 +123,7 @@ static uint32_t top_sender(const struct mailbox *mailbox, size_t *most)
     return top;
 }
 
-void observe_overload(struct service *service, size_t length)
+NEVER_INLINE void observe_overload(struct service *service, size_t length)
 {
     struct service_extras *extras = extras_of(service);
     uint64_t now_ns = task_lap_began_ns();
@@ -153,7 +153,7 @@ static void prune_watches(struct service_extras *extras)
     extras->watches_pruned_at = kept.count;
 }
 
-void observe_note_watch(struct service *service, struct message *message)
+NEVER_INLINE void observe_note_watch(struct service *service, struct message *message)
 {
     struct service_extras *extras = extras_of(service);
     uint64_t key = (uint64_t)message->source << 32 | (uint32_t)message->session;

@@ -224,7 +224,7 @@ static bool blame_culprit(const struct service *receiver, const struct service *
     return true;
 }
 
-enum send_result pressure_after_send(struct service *receiver, struct service *sender)
+NEVER_INLINE enum send_result pressure_after_send(struct service *receiver, struct service *sender)
 {
     if (service_is(receiver, SERVICE_STALLED))
         return SEND_OK;
@@ -250,7 +250,7 @@ enum send_result pressure_after_send(struct service *receiver, struct service *s
     return held ? SEND_CROWDED : SEND_OK;
 }
 
-void pressure_note_progress(struct service *receiver)
+NEVER_INLINE void pressure_note_progress(struct service *receiver)
 {
     if (service_is(receiver, SERVICE_STALLED))
         receiver->state &= ~SERVICE_STALLED;

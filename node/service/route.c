@@ -43,14 +43,14 @@ struct message *message_detach(struct message *message)
     return copy;
 }
 
-static enum send_result refuse(struct message *message, enum send_result result)
+static NEVER_INLINE enum send_result refuse(struct message *message, enum send_result result)
 {
     message_free(message);
     return result;
 }
 
-static enum send_result send_out(struct outlet *outlet, struct service *sender,
-                                 const struct address *to, struct message *message)
+static NEVER_INLINE enum send_result send_out(struct outlet *outlet, struct service *sender,
+                                              const struct address *to, struct message *message)
 {
     if (!outlet)
         return refuse(message, SEND_NO_SERVICE);
@@ -128,7 +128,8 @@ enum send_result route_deliver(uint32_t destination, struct message *message)
     return result;
 }
 
-void route_fail(uint32_t from, uint32_t caller, int32_t session, const char *format, ...)
+NEVER_INLINE void route_fail(uint32_t from, uint32_t caller, int32_t session, const char *format,
+                             ...)
 {
     char cause[4096];
     va_list arguments;
@@ -148,7 +149,7 @@ void route_reject(const struct service *receiver, const struct message *message,
                     message->source, cause);
 }
 
-bool route_parse(const char *text, size_t size, struct address *address)
+NEVER_INLINE bool route_parse(const char *text, size_t size, struct address *address)
 {
     *address = (struct address){.name = text, .name_size = size};
     if (text[0] == ':') {

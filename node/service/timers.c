@@ -41,7 +41,7 @@ static void tick(struct errand *errand, struct service *service)
         alarm_set(&timers->alarm, timers->armed_ns);
 }
 
-void timer_start(struct service *service, struct timer *timer, uint64_t delay_ns)
+NEVER_INLINE void timer_start(struct service *service, struct timer *timer, uint64_t delay_ns)
 {
     struct timers *timers = service->timers;
     if (!timers) {
@@ -61,7 +61,7 @@ void timer_start(struct service *service, struct timer *timer, uint64_t delay_ns
 }
 
 /* The alarm stays: a tick with nothing due costs less than the lock would for each call. */
-void timer_stop(struct service *service, struct timer *timer)
+NEVER_INLINE void timer_stop(struct service *service, struct timer *timer)
 {
     if (heap_holds(&timer->item))
         heap_remove(&service->timers->heap, &timer->item);

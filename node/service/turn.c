@@ -114,7 +114,7 @@ static ALWAYS_INLINE bool take_turn(struct service *service, bool has_own_task)
     return !mailbox_sleep(&service->mailbox);
 }
 
-static void run_service(struct task *task)
+static HOT_PATH void run_service(struct task *task)
 {
     if (take_turn(CONTAINER_OF(task, struct service, task), true))
         task_defer(task);

@@ -12,6 +12,22 @@ kit.case("call keeps the count of arguments and results", function()
     test.eq({ skynet.call(probe, "lua", "echo", table.unpack(kit.range(2000))) }, kit.range(2000))
 end)
 
+kit.case("a short request arrives whole, whatever follows its first scalars", function()
+    local seen
+    skynet.dispatch("lua", function(_, _, ...)
+        seen = { ... }
+        skynet.ret()
+    end)
+    for count = 0, 70 do
+        for _, last in ipairs { "text", { 1 } } do
+            local values = kit.range(count)
+            values[count + 1] = last
+            skynet.call(skynet.self(), "lua", table.unpack(values))
+            test.eq(seen, values)
+        end
+    end
+end)
+
 kit.case("context has session zero for send and is not inherited by forks", function()
     local seen, record = kit.journal()
     skynet.dispatch("lua", function(session, source)
