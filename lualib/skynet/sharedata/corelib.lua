@@ -1,4 +1,4 @@
---- Upstream's parts for programs that run a sharedata service of their own. An object here is an
+--- skynet's parts for programs that run a sharedata service of their own. An object here is an
 --- integer, good on this node from `host.new` until `host.delete`. Nothing here yields.
 local core = require "skynet.sharedata.core"
 
