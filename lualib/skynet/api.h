@@ -1,4 +1,5 @@
-/* The parts of the `skynet` module. types/skynet.lua describes each function. */
+/* The parts of the `skynet` module. types/skynet.lua describes each function. All of it
+ * runs in the service's turn, and can raise. */
 #ifndef LUALIB_SKYNET_API_H
 #define LUALIB_SKYNET_API_H
 #include "node/lua/runtime.h"

@@ -178,6 +178,5 @@ const luaL_Reg api_messaging_functions[] = {
     {"send", l_send},       {"rawsend", l_rawsend},
     {"call", l_call},       {"calltimeout", l_calltimeout},
     {"rawcall", l_rawcall}, {"redirect", l_redirect},
-
     {"genid", l_genid},     {0},
 };

@@ -212,7 +212,6 @@ int luaopen_skynet_runtime(lua_State *L)
         {"fail", l_fail},
         {"await_stop", l_await_stop},
         {"finish_stop", l_finish_stop},
-
         {0},
     };
     luaL_newlib(L, functions);

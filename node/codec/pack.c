@@ -316,7 +316,7 @@ void packer_discard(struct packer *packer)
         snapshot_release(((struct snapshot **)packer->frozen.bytes)[i]);
     buffer_free(&packer->frozen);
     if (packer->bytes != packer->small)
-        free(packer->bytes);
+        free_of_size(packer->bytes, offset_of(packer, packer->end));
     start_empty(packer);
 }
 

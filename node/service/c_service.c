@@ -77,7 +77,7 @@ static void handle(struct service *service, struct message *message)
                 self->callback((struct skynet_context *)service, self->user_data, header.type,
                                header.session, header.source, payload, header.size);
     if (!kept || !payload)
-        free(header.data);
+        free_of_size(header.data, header.size);
 }
 
 static void expire(struct service *service, struct timer *timer)

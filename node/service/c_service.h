@@ -1,4 +1,4 @@
-/* The host of services that are written against skynet.h. */
+/* The host of services that are written against skynet.h, which has the rules for threads. */
 #ifndef NODE_SERVICE_C_SERVICE_H
 #define NODE_SERVICE_C_SERVICE_H
 #include "node/service/service.h"

@@ -31,8 +31,7 @@ struct message_owner {
     /* Any thread, once for each message. */
     void (*release)(struct message_owner *owner);
     /* Optional. Returns a block from malloc that says the same as the payload, in bytes that
-     * refer to nothing. Without it, a copy of the payload
-     * does. */
+     * refer to nothing. Without it, a copy of the payload does. */
     void *(*expand)(const struct message *message, size_t *size);
 };
 
