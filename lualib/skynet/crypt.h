@@ -11,16 +11,14 @@
 #define CRYPT_RANDOM_MAX 256
 void crypt_random(void *bytes, size_t size);
 
-/* Writes `size` bytes of `text` XOR the repeated `key`, which is not empty. `out` overlaps neither.
- */
+/* Writes `text` XOR the repeated `key`, which is not empty. `out` overlaps neither. */
 void crypt_xor(char *out, const char *text, size_t size, const char *key, size_t key_size);
 
 /* MD5 or SHA-1 of two pieces, one after the other. `digest` may be one of them. */
 typedef void crypt_digest(char *digest, const char *first, size_t first_size, const char *second,
                           size_t second_size);
 
-/* RFC 2104, of two arguments. OpenSSL's HMAC() takes ten times as long for a short text. Can raise.
- */
+/* RFC 2104, of two arguments. Can raise. OpenSSL's takes ten times as long for a short text. */
 void crypt_hmac(lua_State *L, int key_index, int text_index, crypt_digest *hash, char *digest,
                 size_t digest_size);
 

@@ -17,7 +17,7 @@
 /* An owner that reads for itself holds the socket's lock for this much at most. */
 #define FETCH_MAX (1U << 20)
 /* It makes room for this many times what has come, since a peer may have named the size. */
-#define FETCH_TRUST 16
+#define FETCH_TRUST 64
 /* Nothing holds a UDP peer back, so bursts get more room. */
 #define DATAGRAM_WINDOW (8U << 20)
 

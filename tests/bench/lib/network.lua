@@ -189,15 +189,18 @@ end
 
 ---- UDP
 
-for _, width in ipairs { 1, 64 } do
-    define(width == 1 and "udp_round_trip" or "udp_requests", "requests/s", function(port)
+for _, case in ipairs {
+    { "round_trip", 1, FRAME }, { "requests", 64, FRAME }, { "60k", 2, LARGE_FRAME },
+} do
+    local name, width, datagram = table.unpack(case)
+    define("udp_" .. name, "requests/s", function(port)
         local id
         id = socket.udp(function(data, from) socket.sendto(id, from, data) end, HOST, port)
     end, function(port)
         local ids = {}
         return rate(width, function(lane)
             ids[lane] = ids[lane] or socket.udp_dial(HOST, port, function() skynet.wakeup(lane) end)
-            socket.write(ids[lane], FRAME)
+            socket.write(ids[lane], datagram)
             return skynet.sleep(100, lane) and 1 or 0
         end)
     end)
