@@ -220,12 +220,17 @@ bool outbox_has_record(const struct outbox *box)
     return !list_is_empty(&box->batches) || box->resend != &box->records || has_chunk(box);
 }
 
+/* A short tail is not worth a record of its own, so the last two chunks share it. */
+static size_t chunk_size(size_t left)
+{
+    size_t most = OUTBOX_CHUNK_BYTES + OUTBOX_CHUNK_BYTES / 16;
+    return left <= most ? left : left <= 2 * most ? left / 2 : OUTBOX_CHUNK_BYTES;
+}
+
 static struct parcel *cut_chunk(struct outbox *box)
 {
     struct stream *stream = stream_at(list_shift(&box->turns));
-    size_t left = stream->message->size - stream->taken;
-    /* A short tail is not worth a record of its own. */
-    size_t size = left <= OUTBOX_CHUNK_BYTES + OUTBOX_CHUNK_BYTES / 16 ? left : OUTBOX_CHUNK_BYTES;
+    size_t left = stream->message->size - stream->taken, size = chunk_size(left);
     struct parcel *chunk = must_alloc(sizeof *chunk);
     *chunk = (struct parcel){.stream = stream, .offset = stream->taken, .size = size};
     stream->taken += size;

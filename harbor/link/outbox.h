@@ -14,7 +14,8 @@
 /* A larger payload goes in chunks. */
 #define OUTBOX_INLINE_MAX ((size_t)16 << 10)
 #define OUTBOX_BATCH_BYTES ((size_t)16 << 10)
-#define OUTBOX_CHUNK_BYTES ((size_t)32 << 10)
+/* Two records of this size are one write, which the kernel takes as one packet of up to 64 KiB. */
+#define OUTBOX_CHUNK_BYTES ((size_t)32000)
 /* No record's text is larger. */
 #define OUTBOX_RECORD_MAX ((size_t)36 << 10)
 /* Streams that have sent some of their chunks but not all. */

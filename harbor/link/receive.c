@@ -7,6 +7,8 @@
 /* An acknowledgement waits this long, or for this many bytes, for a record to ride on. */
 #define ACK_DELAY_NS (20 * NS_PER_MS)
 #define ACK_BYTES ((size_t)256 << 10)
+/* In the middle of a large message, whose sender has a wider window and is busy sealing. */
+#define ACK_BYTES_MIDWAY ((size_t)768 << 10)
 
 static inline uint32_t resolve(struct link *link, const struct target *to)
 {
@@ -258,7 +260,8 @@ static bool on_head(struct link *link, const struct record_head *head, size_t si
     link->received = MAX_OF(link->received, head->sequence);
     link->stats.bytes_received += LENGTH_BYTES + size + NOISE_TAG_BYTES;
     link->unacknowledged_bytes += size;
-    bool ack_now = link->unacknowledged_bytes >= ACK_BYTES;
+    bool ack_now =
+        link->unacknowledged_bytes >= (link->assembly.filling > 0 ? ACK_BYTES_MIDWAY : ACK_BYTES);
     link->ack_wanted |= ack_now;
     pthread_mutex_unlock(&link->lock);
 

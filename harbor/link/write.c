@@ -1,8 +1,9 @@
 /* The writer: turns what is queued into sealed records, and many records into one write. */
 #include "harbor/link/state.h"
 
-/* Records are gathered until they pass this. */
-#define WRITE_BYTES ((size_t)48 << 10)
+/* Records are gathered until they pass this, which a chunk and a few short frames do not. With
+ * larger writes, the peer would open less of a message while this node seals the rest. */
+#define WRITE_BYTES (OUTBOX_CHUNK_BYTES + 512)
 #define WRITE_RECORDS_MAX 16
 /* After these, the rest is left to a later task, so that the worker gets on with others. */
 #define WRITES_PER_TURN 4

@@ -111,7 +111,9 @@ static void small_messages_do_not_pile_up_behind_a_huge_one(void **state)
     for (; !send_is_held(t, 1, 8 * KIB); sent++)
         sim_run(t->sim, 100 * NS_PER_US);
     assert_in_range(sent, 127, 128);
+    run_ms(t, 50);
     assert_int_equal(t->b.count, 0);
+    assert_true(send_is_held(t, 1, 1));
     assert_false(send_is_held(t, 2, 1));
 }
 
