@@ -268,6 +268,20 @@ test.case("a reload of 200 instances on two nodes fails no request", function()
     end
 end)
 
+test.case("a reload leaves none of its modules in a service", function()
+    local node, write = start()
+    node:run(function() require "rules" end)
+    write("rules", edit(RULES, "10", "11"))
+    test.eq(operator.run(node, "reload", "rules"), "3/3 updated\n")
+    for name in pairs(node:run(function()
+        local names = {}
+        for name in pairs(package.loaded) do names[name] = true end
+        return names
+    end)) do
+        test.ok(not name:find "^skynet%.operate" and name ~= "skynet.debug.commands", name)
+    end
+end)
+
 test.case("old code is freed", function()
     local node, write, call = start()
     local handle = math.tointeger(operator.json(node, "services", "agent")[1].handle)

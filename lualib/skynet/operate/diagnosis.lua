@@ -15,7 +15,8 @@ function diagnosis.locate(target)
     return figures.find(target)
 end
 
---- Has each Lua service among `handles` run a function of skynet.operate.inside, a few at a time.
+--- Has each Lua service among `handles` run a function of skynet.operate.inside, or "reload", a few
+--- at a time.
 ---@async
 ---@param handles integer[]
 ---@param seconds number for each

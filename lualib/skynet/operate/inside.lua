@@ -100,13 +100,4 @@ function inside.heap(limit)
     return { tables = tables, is_first = not earlier }
 end
 
----@async
----@return string[]|{ refusal: string } notes
-function inside.reload(...)
-    local apply = require "skynet.operate.reload.apply"
-    package.loaded["skynet.operate.reload.apply"] = nil -- there may be a million instances
-    local ok, result = pcall(apply, ...)
-    return ok and result or { refusal = tostring(result) }
-end
-
 return inside

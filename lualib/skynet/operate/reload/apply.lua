@@ -309,7 +309,7 @@ end
 ---@param step "try"|"prepare"|"commit"
 ---@param version integer? of the new code, for "commit"
 ---@return string[] notes
-return function(plan, step, version)
+local function apply(plan, step, version)
     local job = prepare(plan)
     if step ~= "try" and job.requires[1] then
         for _, text in ipairs(job.requires) do
@@ -323,4 +323,13 @@ return function(plan, step, version)
         core.adopt_code(plan.path, version --[[@as integer]])
     end
     return job:notes()
+end
+
+---@async
+---@return string[]|{ refusal: string } notes
+return function(...)
+    -- There may be a million instances, and none should keep these.
+    package.loaded["skynet.operate.reload.apply"], package.loaded["skynet.operate.core"] = nil, nil
+    local ok, result = pcall(apply, ...)
+    return ok and result or { refusal = tostring(result) }
 end
