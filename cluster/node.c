@@ -7,6 +7,9 @@
 
 #include <stdio.h>
 
+/* A longer chain of proxies within one node is taken for a circle. */
+#define LOCAL_HOPS_MAX 16
+
 static pthread_mutex_t names_lock = PTHREAD_MUTEX_INITIALIZER;
 static struct map by_name;
 static _Atomic(struct cluster_node *) newest;
@@ -34,23 +37,36 @@ static uint32_t find_here(const struct address *to)
     return to->name ? registry_resolve(to->name, to->name_size) : to->handle;
 }
 
+struct hop {
+    uint32_t handle;
+    struct message *message;
+};
+
 /* For a name that stands for this node. The message takes the way of any local one, and so keeps
- * its place among those. Proxies that lead back here a second time may be a circle. */
+ * its place among those. A proxy may lead back here. It then leaves the next hop to the outer call,
+ * since a thread can pin only a few services at a time. */
 static enum send_result send_here(struct service *sender, const struct address *to,
                                   struct message *message)
 {
-    static _Thread_local bool sending;
-    uint32_t handle = sending ? 0 : find_here(to);
-    if (!handle) {
-        message_free(message);
-        return SEND_NO_SERVICE;
+    static _Thread_local struct hop *next_hop;
+    struct hop hop = {find_here(to), message};
+    if (next_hop) {
+        *next_hop = hop;
+        return SEND_OK;
     }
-    sending = true;
-    enum send_result result = route_send(sender, handle, message);
-    sending = false;
-    if (result == SEND_CROWDED && !sender)
-        link_note_crowded(handle);
-    return result;
+    for (int hops = 0; hop.handle && hops < LOCAL_HOPS_MAX; hops++) {
+        struct hop next = {0};
+        next_hop = &next;
+        enum send_result result = route_send(sender, hop.handle, hop.message);
+        next_hop = NULL;
+        if (result == SEND_CROWDED && !sender)
+            link_note_crowded(hop.handle);
+        if (!next.message)
+            return result;
+        hop = next;
+    }
+    message_free(hop.message);
+    return SEND_NO_SERVICE;
 }
 
 /* Under the node's lock. */

@@ -16,6 +16,7 @@
 /* For this much of that, it holds up whatever else its senders say. */
 #define BLIND_NS (100 * NS_PER_MS)
 #define PROBE_CHECK_MS 25
+#define DEAD_ADDRESSES_MAX 65536
 #define NAME_SEPARATOR ", "
 
 static struct link_group *group;
@@ -291,6 +292,14 @@ static void on_up(void *context, struct link *link, const struct link_hello *hel
     }
 }
 
+/* Where nodes get a new address in each life, the old ones would pile up. */
+static void remember_as_dead(const char *address)
+{
+    if (dead_addresses.count >= DEAD_ADDRESSES_MAX)
+        map_free(&dead_addresses);
+    map_put_text(&dead_addresses, address, strlen(address), &dead_addresses);
+}
+
 static void on_down(void *context, struct link *link, const char *cause)
 {
     struct peer *peer = link_user(link);
@@ -302,7 +311,7 @@ static void on_down(void *context, struct link *link, const char *cause)
         caller_free(peer->caller);
     peer->caller = NULL;
     if (peer->address && !peer->local)
-        map_put_text(&dead_addresses, peer->address, strlen(peer->address), &dead_addresses);
+        remember_as_dead(peer->address);
 
     if (!peer_is_named(peer))
         peer_close(peer, cause);

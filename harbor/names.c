@@ -22,13 +22,19 @@ struct name {
     struct message *first, *last; /* waiting */
     uint64_t waiting_since_ns;
     struct list link; /* in `waiting`, `delayed` or `lost`, or in none */
+    /* Changed under both locks. */
+    uint32_t published;
+    bool is_passing_on;
     size_t size;
     char text[];
 };
 
-/* Messages are passed on under the lock, so that no later one overtakes them. */
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map names;
+/* Messages are passed on under `lock`, so that no later one overtakes them. Their way may lead
+ * through a cluster proxy, which takes its own locks and resolves a name. So `lock` is recursive,
+ * and resolving needs only `table_lock`, which is taken last, unless it is for that very name. */
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
+static struct map names; /* changed under both */
 static size_t waiting_bytes;
 static struct list waiting = LIST_INITIALIZER(waiting); /* not yet warned about, oldest first */
 static struct list delayed = LIST_INITIALIZER(delayed); /* lost, unless the next news says not */
@@ -62,7 +68,9 @@ static struct name *find_or_add(struct slice text)
         name = must_zalloc(sizeof *name + text.size + 1);
         memcpy(name->text, text.bytes, name->size = text.size);
         list_init(&name->link);
+        pthread_mutex_lock(&table_lock);
         map_put_text(&names, text.bytes, text.size, name);
+        pthread_mutex_unlock(&table_lock);
     }
     return name;
 }
@@ -70,7 +78,32 @@ static struct name *find_or_add(struct slice text)
 static void discard(struct name *name)
 {
     list_remove(&name->link);
+    pthread_mutex_lock(&table_lock);
     free(map_remove_text(&names, name->text, name->size));
+    pthread_mutex_unlock(&table_lock);
+}
+
+static void publish(struct name *name)
+{
+    pthread_mutex_lock(&table_lock);
+    name->published = handle_of(name);
+    name->is_passing_on = name->published && name->first;
+    pthread_mutex_unlock(&table_lock);
+}
+
+static uint32_t look_up(struct slice text)
+{
+    pthread_mutex_lock(&table_lock);
+    const struct name *name = find(text);
+    uint32_t handle = name ? name->published : 0;
+    bool must_wait = name && name->is_passing_on;
+    pthread_mutex_unlock(&table_lock);
+    if (must_wait) {
+        pthread_mutex_lock(&lock);
+        handle = handle_of(find(text));
+        pthread_mutex_unlock(&lock);
+    }
+    return handle;
 }
 
 uint32_t harbor_resolve(struct slice text)
@@ -84,9 +117,7 @@ uint32_t harbor_resolve(struct slice text)
                slice_equals(text, (struct slice){slot->text, slot->size})))
         return slot->handle;
 
-    pthread_mutex_lock(&lock);
-    uint32_t handle = handle_of(find(text));
-    pthread_mutex_unlock(&lock);
+    uint32_t handle = look_up(text);
     if (handle && text.size <= CACHED_NAME_MAX) {
         *slot = (struct cached_name){now, handle, (uint8_t)text.size};
         memcpy(slot->text, text.bytes, text.size);
@@ -225,10 +256,25 @@ static void refuse(const struct name *name, struct message *message)
     message_free(message);
 }
 
-/* After a change of `owner` or `claimant`, which gave the handle `before`. */
-static void settle(struct name *name, uint32_t before)
+/* Programs that make a name for each player must not fill the memory with lost ones. */
+static void keep_as_lost(struct name *name)
 {
-    uint32_t handle = handle_of(name);
+    static uint32_t kept;
+    list_append(&lost, &name->link);
+    if (++kept % LOST_NAMES_KEPT != 0)
+        return;
+    uint32_t count = 0;
+    LIST_EACH (link, &lost)
+        count++;
+    for (; count > LOST_NAMES_KEPT; count--)
+        discard(CONTAINER_OF(lost.next, struct name, link));
+}
+
+/* After any change of `owner` or `claimant`. */
+static void settle(struct name *name)
+{
+    uint32_t before = name->published, handle = handle_of(name);
+    publish(name);
     if (before && before != handle)
         atomic_fetch_add(&generation, 1);
     name->has_existed = true;
@@ -242,18 +288,10 @@ static void settle(struct name *name, uint32_t before)
         else
             refuse(name, message);
     }
-    if (handle || name->first)
-        return;
-    /* Programs that make a name for each player must not fill the memory with lost ones. */
-    static uint32_t kept;
-    list_append(&lost, &name->link);
-    if (++kept % LOST_NAMES_KEPT != 0)
-        return;
-    uint32_t count = 0;
-    LIST_EACH (link, &lost)
-        count++;
-    for (; count > LOST_NAMES_KEPT; count--)
-        discard(CONTAINER_OF(lost.next, struct name, link));
+    if (name->is_passing_on)
+        publish(name);
+    else if (!handle && !name->first)
+        keep_as_lost(name);
 }
 
 enum send_result global_send(struct service *sender, struct slice text, struct message *message)
@@ -299,7 +337,7 @@ void global_progressed(void)
     pthread_mutex_lock(&lock);
     atomic_store(&has_delayed, false);
     while (!list_is_empty(&delayed))
-        settle(CONTAINER_OF(delayed.next, struct name, link), 0);
+        settle(CONTAINER_OF(delayed.next, struct name, link));
     pthread_mutex_unlock(&lock);
 }
 
@@ -339,7 +377,7 @@ bool global_forget(struct slice text, uint32_t caller, int32_t session)
             name->last = previous;
         message_free(message);
         if (!name->first && name->has_existed)
-            settle(name, 0);
+            settle(name);
         else if (!name->first)
             discard(name);
     }
@@ -353,12 +391,11 @@ void global_follow(struct slice text, uint32_t owner, bool is_gone)
 {
     pthread_mutex_lock(&lock);
     struct name *name = find_or_add(text);
-    uint32_t before = handle_of(name);
     if (!is_gone || name->owner == owner)
         name->owner = is_gone ? 0 : owner;
     if (name->claimant == owner)
         name->claimant = 0;
-    settle(name, before);
+    settle(name);
     pthread_mutex_unlock(&lock);
 }
 
@@ -374,7 +411,7 @@ void global_presume(struct slice text, uint32_t claimant)
     }
     if (!handle_of(name))
         name->claimant = claimant;
-    settle(name, before);
+    settle(name);
     pthread_mutex_unlock(&lock);
 }
 
@@ -383,9 +420,8 @@ void global_withdraw(struct slice text, uint32_t claimant)
     pthread_mutex_lock(&lock);
     struct name *name = find(text);
     if (name && name->claimant == claimant) {
-        uint32_t before = handle_of(name);
         name->claimant = 0;
-        settle(name, before);
+        settle(name);
     }
     pthread_mutex_unlock(&lock);
 }

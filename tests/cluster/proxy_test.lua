@@ -136,3 +136,39 @@ test.case("a trace follows a call to the other node", function()
     end):join()
     test.ok(db:logged "<TRACE [^>]+>")
 end)
+
+-- As when the nodes of a system are all run in one process.
+local function open_here(...)
+    for _, name in ipairs { ... } do
+        cluster.reload { [name] = test.address() }
+        cluster.open(name)
+    end
+end
+
+test.case("proxies that stay on one node are followed, but not round a circle", function()
+    open_here("front", "back")
+    local handle = probe.start "hop0"
+    for hop = 1, 8 do
+        cluster.register("hop" .. hop, cluster.proxy(hop % 2 == 0 and "front" or "back", "@hop" .. hop - 1))
+    end
+    for _ = 1, 2 do test.eq(cluster.call("front", "@hop8", "who"), handle) end
+
+    cluster.register("hen", cluster.proxy "front@egg")
+    cluster.register("egg", cluster.proxy "back@hen")
+    test.raises("no such service", cluster.call, "front", "@hen", "who")
+end)
+
+test.case("a global name that messages wait for can be given to a proxy", function()
+    open_here "here"
+    local handle = probe.start "probe"
+    skynet.name("REAL", handle)
+    cluster.call("here", "@probe", "who")
+    skynet.send("ALIAS", "lua", "note", "waited")
+    skynet.name("ALIAS", cluster.proxy("here", "REAL"))
+    test.eq(skynet.call("ALIAS", "lua", "notes"), { "waited" })
+
+    local circular = test.async(skynet.call, "ITSELF", "lua", "who")
+    skynet.yield()
+    skynet.name("ITSELF", cluster.proxy("here", "ITSELF"))
+    test.raises("no such service", circular.join, circular)
+end)
