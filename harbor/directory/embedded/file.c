@@ -101,6 +101,9 @@ static bool set_syncing(struct file *file, bool syncs)
 
 static int store(struct file *file, const struct disk_write *write)
 {
+    /* The frame of such a snapshot has the wrong size, and could not be read again. */
+    if (write->bytes.size > UINT32_MAX)
+        return fail(&file->err, "cannot write %s: the directory is over 4 GiB", file->path);
     int64_t rows = write->replaces ? 0 : file->rows;
     if (set_syncing(file, write->syncs) && run(file, "BEGIN") &&
         (!write->replaces || run(file, "DELETE FROM log")) &&
