@@ -272,6 +272,7 @@ static void ready(struct store_user *user, uint64_t lease)
     if (!directory->is_ready && directory->has_joined)
         directory_log(directory->host, LOG_LEVEL_INFO, "the directory is back");
     directory->is_ready = true;
+    directory->in_reach_since_ns = directory_now(directory);
     if (directory->borrowed_revision)
         confirm_to_all(directory);
     if (directory->command.size > 0)
@@ -295,8 +296,12 @@ static void away(struct store_user *user, const char *cause)
 
 static void renewed(struct store_user *user, uint64_t until_ns)
 {
-    directory_of(user)->renewed_until_ns = until_ns;
-    directory_pump(directory_of(user));
+    struct directory *directory = directory_of(user);
+    uint64_t now_ns = directory_now(directory);
+    if (now_ns >= directory->renewed_until_ns)
+        directory->in_reach_since_ns = now_ns;
+    directory->renewed_until_ns = until_ns;
+    directory_pump(directory);
 }
 
 static void refused(struct store_user *user, const char *cause)

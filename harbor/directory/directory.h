@@ -69,6 +69,7 @@ struct directory {
 
     struct store *store;
     uint64_t lease, renewed_until_ns;
+    uint64_t in_reach_since_ns; /* it has been ready, and the lease unbroken */
     bool is_ready;
     struct error away; /* why it is not */
     uint64_t peer_revisions[DIRECTORY_NODES];

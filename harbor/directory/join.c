@@ -62,6 +62,15 @@ static const struct seat *find_rival(const struct directory *directory)
     return NULL;
 }
 
+/* Of a silent rival. A store that has been away restarts every lease, so only the time since then
+ * counts. */
+static bool has_kept_its_lease(const struct directory *directory, uint64_t now_ns)
+{
+    uint64_t since_ns = MAX_OF(directory->rival_since_ns, directory->in_reach_since_ns);
+    return directory->is_ready && now_ns < directory->renewed_until_ns &&
+           now_ns > since_ns + 3 * directory->host->timeout_ns;
+}
+
 static void rival_probed(void *context, bool answered, uint64_t incarnation)
 {
     struct directory *directory = context;
@@ -77,14 +86,12 @@ static void rival_probed(void *context, bool answered, uint64_t incarnation)
                           "waiting to join the mesh: the silent node at %s has this harbor id",
                           rival->address);
         }
-        /* A silent node that keeps its lease is alive too. */
-        bool outlasted = !answered && directory->is_ready &&
-                         now_ns > directory->rival_since_ns + 3 * directory->host->timeout_ns;
+        bool is_alive = answered || has_kept_its_lease(directory, now_ns);
         struct error err;
-        if ((answered || outlasted) && directory->join.id == JOIN_ANY_ID) {
+        if (is_alive && directory->join.id == JOIN_ANY_ID) {
             fail(&err, "the address %s is taken: a live node of the mesh has it", rival->address);
             give_up(directory, &err);
-        } else if (answered || outlasted) {
+        } else if (is_alive) {
             fail(&err, "harbor id %u is taken: the node at %s is alive and has it",
                  directory->join.id, rival->address);
             give_up(directory, &err);

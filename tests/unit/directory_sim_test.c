@@ -338,6 +338,22 @@ static void crash(struct node *node, bool loses_power)
         each->owed = 0;
 }
 
+static void store_closed(void)
+{
+}
+
+/* As harbor/service.c stops a node, which may run out of time at any point. */
+static void stop(struct node *node)
+{
+    struct directory *directory = directory_of(node);
+    directory_leave(directory);
+    for (uint64_t left = roll(100); left > 0 && directory->is_member && directory->is_ready; left--)
+        sim_run(world.sim, NS_PER_MS);
+    directory->store->close(directory->store, store_closed);
+    sim_run(world.sim, roll(30 * NS_PER_MS));
+    crash(node, false);
+}
+
 static void heal_all(void)
 {
     EACH_NODE (from) {
@@ -436,7 +452,10 @@ static void inflict(void)
         world.calm_from_ns = UINT64_MAX;
     } else if (fault == 4 || fault == 5) {
         a = fault == 4 ? a : world.nodes;
-        if (a->sim.life && may_crash(a))
+        bool is_orderly = !a->sim.machine->paused && roll(3) == 0;
+        if (a->sim.life && may_crash(a) && is_orderly)
+            stop(a);
+        else if (a->sim.life && may_crash(a))
             crash(a, roll(2));
     } else if (fault == 6 && world.is_durable && roll(4) == 0) {
         EACH_NODE (node)
@@ -651,6 +670,36 @@ static void a_value_from_an_earlier_gap_replaces_nothing(void **state)
     assert_promises_held();
 }
 
+static void a_silent_rival_is_not_timed_while_the_master_is_away(void **state)
+{
+    struct node *master = &world.nodes[0], *successor = &world.nodes[2];
+    begin_run(SEED_WITH_MEMORY_TREE, BUG_NONE);
+    sim_cut(successor->sim.machine, successor->sim.machine);
+    crash(successor, false);
+    start(successor);
+    sim_run(world.sim, TIMEOUT_NS / 2);
+    assert_non_null(strstr(successor->sim.machine->log.bytes, "the silent node"));
+    sim_pause(master->sim.machine);
+    sim_run(world.sim, 4 * TIMEOUT_NS);
+    sim_resume(master->sim.machine);
+    sim_run(world.sim, 2 * TIMEOUT_NS);
+    assert_promises_held();
+}
+
+static void a_silent_rival_that_keeps_its_lease_keeps_its_id(void **state)
+{
+    struct node *rival = &world.nodes[2], *twin = &world.nodes[3];
+    begin_run(SEED_WITH_MEMORY_TREE, BUG_NONE);
+    crash(twin, false);
+    sim_cut(twin->sim.machine, rival->sim.machine);
+    twin->sim.id = rival->sim.id;
+    start(twin);
+    sim_run(world.sim, 4 * TIMEOUT_NS);
+    assert_true(may_read(rival));
+    assert_non_null(strstr(world.violation.text, "harbor id 3 is taken"));
+    end_run();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -659,6 +708,8 @@ int main(void)
         cmocka_unit_test(a_seed_replays),
         cmocka_unit_test(a_borrowed_copy_confirms_no_write),
         cmocka_unit_test(a_value_from_an_earlier_gap_replaces_nothing),
+        cmocka_unit_test(a_silent_rival_is_not_timed_while_the_master_is_away),
+        cmocka_unit_test(a_silent_rival_that_keeps_its_lease_keeps_its_id),
     };
     if (getenv("SIM_SEED"))
         cmocka_set_test_filter("promises*");
