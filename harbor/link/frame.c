@@ -188,11 +188,16 @@ static bool read_hello(struct reader *reader, struct hello *hello)
            identity->size <= LINK_HELLO_DATA_MAX;
 }
 
-static inline bool read_fields(struct reader *reader, struct frame *frame)
+static inline bool read_message(struct reader *reader, struct frame *frame)
+{
+    return read_envelope(reader, &frame->envelope) && read_slice(reader, &frame->bytes);
+}
+
+static NEVER_INLINE bool read_fields(struct reader *reader, struct frame *frame)
 {
     switch (frame->kind) {
     case FRAME_MESSAGE:
-        return read_envelope(reader, &frame->envelope) && read_slice(reader, &frame->bytes);
+        return read_message(reader, frame);
     case FRAME_BEGIN:
         return read_envelope(reader, &frame->envelope) && reader_uint32(reader, &frame->size) &&
                frame->size > 0 && reader_uint64(reader, &frame->stream);
@@ -226,7 +231,7 @@ static inline bool read_fields(struct reader *reader, struct frame *frame)
     return false;
 }
 
-bool frame_read(struct reader *reader, struct frame *frame)
+HOT_PATH bool frame_read(struct reader *reader, struct frame *frame)
 {
     struct item array;
     uint32_t kind;
@@ -235,7 +240,9 @@ bool frame_read(struct reader *reader, struct frame *frame)
         return false;
     frame->kind = (enum frame_kind)kind;
     uint32_t added = array.size - 1 - field_counts[kind];
-    return read_fields(reader, frame) && (LIKELY(added == 0) || reader_skip(reader, added));
+    return (LIKELY(kind == FRAME_MESSAGE) ? read_message(reader, frame)
+                                          : read_fields(reader, frame)) &&
+           (LIKELY(added == 0) || reader_skip(reader, added));
 }
 
 bool frame_read_head(struct reader *reader, struct record_head *head)

@@ -19,7 +19,7 @@ struct onward {
 
 _Thread_local struct delivery onward_delivery;
 
-void onward_check(struct link *next, const struct envelope *envelope, size_t size)
+NEVER_INLINE void onward_check(struct link *next, const struct envelope *envelope, size_t size)
 {
     struct link *link = onward_delivery.link;
     if (!link ||

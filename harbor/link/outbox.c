@@ -184,8 +184,8 @@ static void share_out_turns(struct outbox *box)
     }
 }
 
-void outbox_add_large(struct outbox *box, const struct envelope *envelope, struct message *message,
-                      struct relay *relay)
+NEVER_INLINE void outbox_add_large(struct outbox *box, const struct envelope *envelope,
+                                   struct message *message, struct relay *relay)
 {
     struct frame begin = {.kind = FRAME_BEGIN,
                           .envelope = *envelope,

@@ -46,7 +46,8 @@ void send_queue(struct link *link, const struct envelope *envelope, struct messa
 }
 
 /* Releases `lock`. */
-static void drop(struct link *link, const struct envelope *envelope, struct message *message)
+static NEVER_INLINE void drop(struct link *link, const struct envelope *envelope,
+                              struct message *message)
 {
     char cause[CAUSE_CAPACITY];
     bool is_call = envelope->type & ENVELOPE_CALL;
@@ -115,7 +116,8 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
 }
 
 /* Releases the sharer's `lock`. */
-static enum send_result submit_shared(struct link *sharer, const struct submission *what)
+static NEVER_INLINE enum send_result submit_shared(struct link *sharer,
+                                                   const struct submission *what)
 {
     struct link *carrier = sharer->carrier;
     uint64_t epoch = sharer->epoch;
@@ -137,8 +139,8 @@ static inline enum send_result submit(struct link *link, const struct submission
     return link->carrier ? submit_shared(link, what) : submit_locked(link, what);
 }
 
-enum send_result link_send(struct link *link, struct service *sender, const struct address *to,
-                           struct message *message)
+HOT_PATH enum send_result link_send(struct link *link, struct service *sender,
+                                    const struct address *to, struct message *message)
 {
     if (UNLIKELY(to->name && to->name_size > FRAME_NAME_MAX)) {
         message_free(message);

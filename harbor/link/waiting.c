@@ -28,7 +28,8 @@ static void free_waiter(struct waiter *waiter)
     free(waiter);
 }
 
-void waiting_add(struct link *link, const struct envelope *envelope, struct message *message)
+NEVER_INLINE void waiting_add(struct link *link, const struct envelope *envelope,
+                              struct message *message)
 {
     struct waiter *waiter = must_alloc(sizeof *waiter);
     *waiter = (struct waiter){.envelope = *envelope, .message = message};

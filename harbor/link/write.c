@@ -99,7 +99,7 @@ static void write_due(struct link *link, bool is_task)
     }
 }
 
-void write_later(struct link *link)
+NEVER_INLINE void write_later(struct link *link)
 {
     if (link->flush_queued)
         return;
@@ -117,7 +117,7 @@ void write_task(struct task *task)
     link_release(link);
 }
 
-void write_now(struct link *link)
+NEVER_INLINE void write_now(struct link *link)
 {
     if (pthread_mutex_trylock(&link->write_lock) == 0) {
         write_due(link, false);

@@ -7,7 +7,7 @@ enum {
     SMALLEST_CAPACITY = 64
 };
 
-void buffer_grow(struct buffer *buffer, size_t room)
+NEVER_INLINE void buffer_grow(struct buffer *buffer, size_t room)
 {
     size_t doubled = MAX_OF(buffer->capacity * 2, SMALLEST_CAPACITY);
     buffer->capacity = MAX_OF(doubled, buffer->size + room);

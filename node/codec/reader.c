@@ -40,11 +40,10 @@ static bool take_extension(struct reader *reader, uint64_t size, struct item *it
     return reader_sized(reader, item, ITEM_EXTENSION, size);
 }
 
-bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item)
+NEVER_INLINE bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item)
 {
     uint64_t size;
     switch (tag) {
-    case 0xc4:
     case 0xd9:
         return take_sized(reader, 1, ITEM_STRING, item);
     case 0xc5:
@@ -91,7 +90,7 @@ bool reader_tagged(struct reader *reader, uint8_t tag, struct item *item)
     }
 }
 
-bool reader_skip(struct reader *reader, uint64_t count)
+NEVER_INLINE bool reader_skip(struct reader *reader, uint64_t count)
 {
     struct reader ahead = *reader;
     for (; count > 0; count--) {

@@ -102,6 +102,9 @@ static ALWAYS_INLINE bool reader_next(struct reader *reader, struct item *item)
         item->kind = ITEM_BOOLEAN;
         item->boolean = tag == 0xc3;
         return true;
+    case 0xc4:
+        return reader_take(reader, 1, &item->natural) &&
+               reader_sized(reader, item, ITEM_STRING, item->natural);
     case 0xcb:
         item->kind = ITEM_FLOAT;
         return reader_take(reader, 8, &item->natural);

@@ -40,7 +40,7 @@ static inline void writer_string(struct buffer *buffer, const void *bytes, size_
     buffer_append(buffer, bytes, size);
 }
 
-static inline void writer_binary(struct buffer *buffer, const void *bytes, size_t size)
+static ALWAYS_INLINE void writer_binary(struct buffer *buffer, const void *bytes, size_t size)
 {
     writer_bin(buffer, size);
     buffer_append(buffer, bytes, size);

@@ -132,7 +132,7 @@ void valve_init(struct valve *valve)
     list_init(&valve->held);
 }
 
-bool valve_hold(struct valve *valve, struct service *sender)
+NEVER_INLINE bool valve_hold(struct valve *valve, struct service *sender)
 {
     if (!sender || service_is(sender, SERVICE_PAUSED))
         return sender != NULL;

@@ -94,7 +94,8 @@ static inline enum send_result send_in(struct service *receiver, struct service 
                                                          : SEND_OK;
 }
 
-enum send_result route_send(struct service *sender, uint32_t destination, struct message *message)
+HOT_PATH enum send_result route_send(struct service *sender, uint32_t destination,
+                                     struct message *message)
 {
     struct service *receiver = handle_pin(destination);
     if (!receiver) {
