@@ -1,5 +1,5 @@
 -- How a mesh grows, on one machine. Prints a Markdown table for each store.
--- MESH_SIZES="3 10" chooses the sizes, and MESH_WAVE how many nodes start at once.
+-- MESH_SIZES="3 10" chooses the sizes.
 local datacenter = require "skynet.datacenter"
 local directory = require "skynet.directory"
 local etcd = require "tests.etcd.lib.etcd"
@@ -8,7 +8,6 @@ local skynet = require "skynet"
 local test = require "skynet.test"
 
 local JOINS, NAMES, WRITES, IDLE_SECONDS = 3, 9, 31, 2
-local WAVE = tonumber(os.getenv "MESH_WAVE") or 10
 
 local function median_of(count, measure)
     local samples = {}
@@ -124,10 +123,7 @@ end
 local function measure(size, config)
     local began = skynet.hpc()
     local nodes = { test.mesh(size, { config = config, late = true }) }
-    for i, node in ipairs(nodes) do
-        if i > WAVE then
-            nodes[i - WAVE]:ready()
-        end
+    for _, node in ipairs(nodes) do
         node:launch()
     end
     for _, node in ipairs(nodes) do
