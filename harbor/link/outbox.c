@@ -248,6 +248,21 @@ static struct parcel *cut_chunk(struct outbox *box)
     return chunk;
 }
 
+static bool takes_chunk(const struct outbox *box)
+{
+    return has_chunk(box) && (box->chunk_is_next || list_is_empty(&box->batches));
+}
+
+size_t outbox_next_size(const struct outbox *box)
+{
+    if (box->resend != &box->records)
+        return parcel_at(box->resend)->frames.size + parcel_at(box->resend)->size;
+    if (!takes_chunk(box))
+        return parcel_at(box->batches.next)->frames.size;
+    const struct stream *stream = stream_at(box->turns.next);
+    return chunk_size(stream->message->size - stream->taken);
+}
+
 static struct parcel *next_record(struct outbox *box)
 {
     if (box->resend != &box->records) {
@@ -255,7 +270,7 @@ static struct parcel *next_record(struct outbox *box)
         return parcel_at(box->resend->previous);
     }
     struct parcel *parcel;
-    if (has_chunk(box) && (box->chunk_is_next || list_is_empty(&box->batches))) {
+    if (takes_chunk(box)) {
         parcel = cut_chunk(box);
     } else {
         parcel = parcel_at(list_shift(&box->batches));

@@ -16,8 +16,8 @@
 #define OUTBOX_BATCH_BYTES ((size_t)16 << 10)
 /* Two records of this size are one write, which the kernel takes as one packet of up to 64 KiB. */
 #define OUTBOX_CHUNK_BYTES ((size_t)32000)
-/* No record's text is larger. */
-#define OUTBOX_RECORD_MAX ((size_t)36 << 10)
+/* A record's head, and that of its chunk. */
+#define OUTBOX_HEADS_MAX 64
 /* Streams that have sent some of their chunks but not all. */
 #define OUTBOX_STREAMS_MAX 64
 
@@ -89,6 +89,8 @@ void outbox_add_frame(struct outbox *box, const struct frame *frame);
 size_t outbox_trailing(const struct outbox *box, const struct envelope *envelope, int *lane);
 
 bool outbox_has_record(const struct outbox *box);
+/* The size of that record's text, but for OUTBOX_HEADS_MAX. */
+size_t outbox_next_size(const struct outbox *box);
 /* Appends the text of that record. Fills in the sequence number of `head`. */
 void outbox_take(struct outbox *box, struct record_head *head, struct buffer *text);
 

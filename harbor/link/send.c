@@ -3,9 +3,13 @@
 
 #include <stdio.h>
 
-/* The sender writes, without waiting for the task, once this many calls and replies are queued.
- * The peer then works on those while this node makes more. */
+/* The sender writes, without waiting for the task, once this much is queued. The peer then works on
+ * that while this node makes more. Nobody waits for sends, so more of them share a system call. */
 #define EAGER_TURNS 48
+#define EAGER_BYTES OUTBOX_BATCH_BYTES
+#define EAGER_BYTES_OF_SENDS (3 * OUTBOX_BATCH_BYTES)
+/* Counted for each message, as its share of the peer's work. */
+#define MESSAGE_WEIGHT_BYTES 64
 /* Amid a flood of sends the task waits behind long turns, so a call or a reply is written at once.
  * This many sends, in either direction, pay for one such write, and a few can be saved up. */
 #define SENDS_PER_HASTE 64
@@ -27,7 +31,7 @@ void send_queue(struct link *link, const struct envelope *envelope, struct messa
 {
     bool is_call = envelope->type & ENVELOPE_CALL;
     struct relay *relay = is_call ? relay_for(link, envelope) : NULL;
-    link->unwritten_bytes += message->size + 16;
+    link->unwritten_bytes += message->size + MESSAGE_WEIGHT_BYTES;
     link->unwritten_turns += is_call || envelope_is_reply(envelope);
     link->stats.messages_sent++;
     if (LIKELY(message->size <= OUTBOX_INLINE_MAX)) {
@@ -76,6 +80,15 @@ static inline bool affords_haste(struct link *link)
     return true;
 }
 
+/* Under `lock`, after a message has been queued. */
+static inline bool should_write(struct link *link, bool is_turn)
+{
+    if (!is_turn)
+        return link->unwritten_bytes >= EAGER_BYTES_OF_SENDS;
+    return affords_haste(link) || link->unwritten_turns >= EAGER_TURNS ||
+           link->unwritten_bytes >= EAGER_BYTES;
+}
+
 struct submission {
     struct service *sender;
     const struct envelope *envelope;
@@ -106,9 +119,7 @@ static inline enum send_result submit_locked(struct link *link, const struct sub
         send_queue(link, what->envelope, what->message);
     else
         waiting_add(link, what->envelope, what->message);
-    bool eager = (link->unwritten_turns > turns && affords_haste(link)) ||
-                 link->unwritten_bytes >= OUTBOX_BATCH_BYTES ||
-                 link->unwritten_turns >= EAGER_TURNS;
+    bool eager = should_write(link, link->unwritten_turns > turns);
     pthread_mutex_unlock(&link->lock);
     if (eager)
         write_now(link);

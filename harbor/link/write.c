@@ -1,9 +1,9 @@
 /* The writer: turns what is queued into sealed records, and many records into one write. */
 #include "harbor/link/state.h"
 
-/* Records are gathered until they pass this, which a chunk and a few short frames do not. With
- * larger writes, the peer would open less of a message while this node seals the rest. */
-#define WRITE_BYTES (OUTBOX_CHUNK_BYTES + 512)
+/* The kernel takes this much as one packet. With larger writes, the peer would also open less of a
+ * message while this node seals the rest. */
+#define WRITE_BYTES ((size_t)65000)
 #define WRITE_RECORDS_MAX 16
 /* After these, the rest is left to a later task, so that the worker gets on with others. */
 #define WRITES_PER_TURN 4
@@ -41,6 +41,12 @@ static void write_heartbeat(struct link *link, struct buffer *text)
     link->heartbeat_wanted = false;
 }
 
+static bool next_record_fits(const struct outbox *box, const struct gathered *gathered)
+{
+    size_t most = LENGTH_BYTES + OUTBOX_HEADS_MAX + outbox_next_size(box) + NOISE_TAG_BYTES;
+    return gathered->count < WRITE_RECORDS_MAX && gathered->bytes.size + most <= WRITE_BYTES;
+}
+
 /* Under `lock`. The texts are copied, so that an acknowledgement can free them at any time. */
 static void gather(struct link *link, struct gathered *gathered)
 {
@@ -53,8 +59,7 @@ static void gather(struct link *link, struct gathered *gathered)
             write_heartbeat(link, bytes);
         end_record(gathered);
     }
-    while (bytes->size < WRITE_BYTES && gathered->count < WRITE_RECORDS_MAX &&
-           outbox_has_record(&link->outbox)) {
+    while (outbox_has_record(&link->outbox) && next_record_fits(&link->outbox, gathered)) {
         struct record_head head = head_for(link);
         bytes->size += LENGTH_BYTES;
         outbox_take(&link->outbox, &head, bytes);
@@ -77,7 +82,7 @@ static void seal_and_write(struct link_connection *connection, const struct gath
 /* Under `write_lock`. A link with no connection, or a full one, is written when that changes. */
 static void write_due(struct link *link, bool is_task)
 {
-    char space[WRITE_BYTES + LENGTH_BYTES + OUTBOX_RECORD_MAX + NOISE_TAG_BYTES];
+    char space[WRITE_BYTES];
     struct link_connection *connection = link->connection;
     for (int turn = 1;; turn++) {
         struct gathered gathered = {.bytes = {.bytes = space, .capacity = sizeof space}};
