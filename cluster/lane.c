@@ -36,6 +36,7 @@ static struct list blocking_lanes = LIST_INITIALIZER(blocking_lanes);
 static struct list queues = LIST_INITIALIZER(queues);
 static struct map queues_by_source;
 static bool review_is_posted;
+static _Thread_local const struct queue *reviewed; /* by this thread, now */
 /* Whether either list has an item. Stores release the transmissions that went before. */
 static atomic_bool any_doubt;
 
@@ -148,6 +149,7 @@ static void transmit_held(struct queue *queue, struct held *held)
 
 static void review_queue(struct queue *queue)
 {
+    reviewed = queue;
     for (struct list *kept = &queue->held; kept->next != &queue->held;) {
         struct held *held = CONTAINER_OF(kept->next, struct held, link);
         if (is_barred(queue, held->lane))
@@ -155,6 +157,7 @@ static void review_queue(struct queue *queue)
         else
             transmit_held(queue, held);
     }
+    reviewed = NULL;
     enum lane_state wait = wait_of(queue->source, NULL);
     queue->is_due = false;
     queue->pauses = wait == LANE_PROBING;
@@ -206,6 +209,14 @@ static enum send_result hold(struct queue *queue, struct lane *lane, struct serv
     return paused ? SEND_CROWDED : SEND_OK;
 }
 
+/* A message that a review transmits comes back here if it meets a proxy on this node. */
+static bool must_hold(struct queue *queue, struct lane *lane)
+{
+    if (queue == reviewed)
+        return is_barred(queue, lane);
+    return queue->is_due || !has(&queue->cleared, lane);
+}
+
 void lane_init(struct lane *lane, lane_transmit *transmit, struct cluster_node *node,
                struct peer *caller)
 {
@@ -222,7 +233,7 @@ enum send_result lane_send(struct lane *lane, struct service *sender, const stru
         struct queue *queue = map_get(&queues_by_source, message->source);
         if (!queue && wait_of(message->source, lane) != LANE_SETTLED)
             queue = open_queue(message->source);
-        bool must_wait = queue && (queue->is_due || !has(&queue->cleared, lane));
+        bool must_wait = queue && must_hold(queue, lane);
         enum send_result result = must_wait ? hold(queue, lane, sender, to, message) : SEND_OK;
         pthread_mutex_unlock(&lock);
         if (must_wait)

@@ -48,7 +48,8 @@ skynet.start(function()
     skynet.dispatch("lua", function(_, source, verb, ...)
         if verb == "register" then
             local name, handle = ...
-            return skynet.retpack(cluster.register(name, handle or source))
+            cluster.register(name, handle or source)
+            return skynet.retpack()
         end
         local serve = command[verb] or error(("clusterd has no command %s"):format(tostring(verb)))
         skynet.retpack(serve(...))

@@ -156,6 +156,12 @@ test.case("proxies that stay on one node are followed, but not round a circle", 
     cluster.register("hen", cluster.proxy "front@egg")
     cluster.register("egg", cluster.proxy "back@hen")
     test.raises("no such service", cluster.call, "front", "@hen", "who")
+
+    -- While their sender waits for a dial, its messages are passed on by the loop.
+    cluster.reload { absent = test.address() }
+    cluster.send("absent", "@nobody")
+    test.raises("no such service", cluster.call, "front", "@hen", "who")
+    test.eq(cluster.call("front", "@hop8", "who"), handle)
 end)
 
 test.case("a global name that messages wait for can be given to a proxy", function()
