@@ -138,7 +138,6 @@ void lane_report_late(const struct message *header, enum send_result result)
 /* Drops the lock meanwhile. */
 static void transmit_held(struct queue *queue, struct held *held)
 {
-    list_remove(&held->link);
     queue->bytes -= weight_of(held);
     pthread_mutex_unlock(&lock);
     struct message header = *held->message;
@@ -151,11 +150,10 @@ static void review_queue(struct queue *queue)
 {
     reviewed = queue;
     for (struct list *kept = &queue->held; kept->next != &queue->held;) {
-        struct held *held = CONTAINER_OF(kept->next, struct held, link);
-        if (is_barred(queue, held->lane))
+        if (is_barred(queue, CONTAINER_OF(kept->next, struct held, link)->lane))
             kept = kept->next;
         else
-            transmit_held(queue, held);
+            transmit_held(queue, CONTAINER_OF(list_shift(kept), struct held, link));
     }
     reviewed = NULL;
     enum lane_state wait = wait_of(queue->source, NULL);
