@@ -38,7 +38,7 @@ static void start_handshake(struct link_connection *connection)
     /* A node that is down is more likely frozen than slow, and is soon dialled again. */
     bool is_down = connection->link && connection->link->state == LINK_DOWN;
     connection->deadline_ns =
-        hub_now(hub) + MAX_OF(is_down ? 0 : hub->host->timeout_ns / 2, NS_PER_S);
+        hub_now(hub) + MAX_OF(is_down ? 0 : hub->host->timeout_ns / 2, HANDSHAKE_STEP_NS);
 }
 
 void connection_stop_waiting(struct link_connection *connection)

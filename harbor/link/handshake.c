@@ -188,6 +188,8 @@ static void on_second_message(struct link_connection *connection, uint8_t *bytes
     frame_write(&text, &(struct frame){.kind = FRAME_JOIN, .standing = standing_of(link)});
     connection_send(connection, &text);
     connection->phase = PHASE_JOIN;
+    connection->deadline_ns =
+        MAX_OF(connection->deadline_ns, hub_now(link->group->hub) + HANDSHAKE_STEP_NS);
 }
 
 static void on_answer(struct link_connection *connection, struct reader *reader)

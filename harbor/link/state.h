@@ -28,6 +28,8 @@
 #define LENGTH_BYTES 2
 /* No message of the handshake is larger. */
 #define HANDSHAKE_MESSAGE_MAX 2048
+/* The least that a peer gets for each of its answers in the handshake. */
+#define HANDSHAKE_STEP_NS NS_PER_S
 /* A sender is not held for longer by a link that makes no progress. */
 #define STALL_NS NS_PER_S
 

@@ -382,6 +382,26 @@ static void a_path_that_is_slower_than_the_redials_still_connects(void **state)
     assert_int_equal(t->a.machine->open_sockets, 2);
 }
 
+static void a_node_that_is_down_gets_a_second_for_each_answer(void **state)
+{
+    struct trio *t = *state;
+    trio_join(t);
+    const struct link *link = router_group(t->a.router)->events->member(t->a.router, t->b.id);
+    sim_pause(t->b.machine);
+    router_remove_member(t->b.router, t->a.id, "so that it does not dial");
+    while (link_is_up(link))
+        run_ms(t, 1);
+    run_ms(t, 700);
+    sim_resume(t->b.machine);
+    while (!dial_has_reached(link, PHASE_JOIN))
+        sim_run(t->sim, 10 * NS_PER_US);
+    sim_pause(t->b.machine);
+    run_ms(t, 990);
+    assert_true(dial_has_reached(link, PHASE_JOIN));
+    run_ms(t, 20);
+    assert_false(dial_has_reached(link, PHASE_JOIN));
+}
+
 static void links_that_are_rejected_take_turns(void **state)
 {
     struct trio *t = *state;
@@ -448,6 +468,7 @@ int main(void)
         TEST(calls_are_written_at_once_as_far_as_a_flood_pays_for_it),
         TEST(a_node_that_is_down_is_redialled_within_250_ms_whatever_the_cause),
         TEST(a_path_that_is_slower_than_the_redials_still_connects),
+        TEST(a_node_that_is_down_gets_a_second_for_each_answer),
         TEST(links_that_are_rejected_take_turns),
         TEST(a_probe_tells_a_node_from_a_closed_port_and_from_silence),
     };
