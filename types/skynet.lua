@@ -206,7 +206,8 @@ function skynet.dispatch_unknown_request(handler) end
 ---@return function? previous
 function skynet.dispatch_unknown_response(handler) end
 
---- Queues a copy of a message for this service.
+--- Queues a copy of a message for this service. From a skynet.core.callback, it has the message
+--- handled as soon as that returns.
 ---@param type integer
 ---@param payload skynet.Payload
 ---@param size integer

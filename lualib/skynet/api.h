@@ -17,6 +17,10 @@ bool api_push_replacement(lua_State *L, const struct host *host, const char *nam
                           lua_CFunction ours);
 /* skynet.dispatch_message */
 int api_dispatch_message(lua_State *L);
+/* (type, payload, size, session, source): queues a copy of a message for this service. */
+int api_enqueue(lua_State *L);
+/* skynet.redirect for a type's number, which need not be a registered protocol's. */
+int api_redirect_raw(lua_State *L);
 
 /* (callback, address, protocol, ...): sends a call and returns its id without blocking, or nil and
  * the error. */

@@ -134,20 +134,18 @@ int api_call_async(lua_State *L)
     return 2;
 }
 
-static int l_redirect(lua_State *L)
+enum {
+    SOURCE = 2,
+    TYPE,
+    SESSION,
+    PAYLOAD
+};
+
+static int redirect(lua_State *L, struct host *host, int type)
 {
-    enum {
-        SOURCE = 2,
-        TYPE,
-        SESSION,
-        PAYLOAD
-    };
-    struct host *host = host_required(L);
     struct address to;
-    bool is_plain;
     host_check_address(L, ADDRESS, &to);
     uint32_t source = (uint32_t)luaL_checkinteger(L, SOURCE);
-    int type = protocol_check(L, host, TYPE, &is_plain);
     int32_t session = (int32_t)luaL_checkinteger(L, SESSION);
     struct message *message = payload_take(L, PAYLOAD);
     message_stamp(message, source ? source : host_handle(host), type, session);
@@ -164,6 +162,21 @@ static int l_redirect(lua_State *L)
     if (is_call && !is_reply)
         message->flags |= MESSAGE_CALL;
     return send_message(L, host, &to, message);
+}
+
+static int l_redirect(lua_State *L)
+{
+    struct host *host = host_required(L);
+    bool is_plain;
+    return redirect(L, host, protocol_check(L, host, TYPE, &is_plain));
+}
+
+int api_redirect_raw(lua_State *L)
+{
+    lua_Integer type = luaL_checkinteger(L, TYPE);
+    if (type < 0 || type > UINT8_MAX || type == PTYPE_WATCH)
+        return luaL_error(L, "a message's type is from 0 to 255, other than %d", PTYPE_WATCH);
+    return redirect(L, host_required(L), (int)type);
 }
 
 static int l_genid(lua_State *L)

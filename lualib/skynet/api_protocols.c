@@ -77,8 +77,12 @@ static int l_dispatch_unknown_response(lua_State *L)
     return exchange_slot(L, SLOT_UNKNOWN_RESPONSE, 1);
 }
 
-/* Fibers do not nest, so the message goes through the mailbox. */
 int api_dispatch_message(lua_State *L)
+{
+    return host_call_module(L, "skynet.callback", "dispatch_message");
+}
+
+int api_enqueue(lua_State *L)
 {
     struct host *host = host_required(L);
     int type = (int)luaL_checkinteger(L, 1);

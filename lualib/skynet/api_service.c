@@ -22,6 +22,7 @@ static int l_init_service(lua_State *L)
 {
     struct host *host = host_required(L);
     wait_check_fiber(L, host)->is_start = host->launch != NULL;
+    host->has_called_start = true;
     lua_settop(L, 1);
     if (slot_push(L, host, SLOT_INITS) != LUA_TNIL)
         return run_inits(L, LUA_OK, 1);

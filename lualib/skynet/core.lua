@@ -23,12 +23,32 @@ function core.addresscommand(name, parameter)
     return digits and tonumber(digits, 16)
 end
 
-local successors = { callback = "filter", redirect = "redirect", send = "rawsend or rawcall" }
+---@param address skynet.Address
+---@param source integer 0 for this service
+---@param type integer
+---@param session? integer a new one by default
+---@param payload skynet.Payload
+---@param size? integer
+---@return integer? session
+function core.redirect(address, source, type, session, payload, size)
+    return runtime.redirect(address, source, type, session or skynet.genid(), payload, size)
+end
 
-for name, successor in pairs(successors) do
-    core[name] = function()
-        error(("skyharbor has no skynet.core.%s; use skynet.%s"):format(name, successor), 2)
+--- `redirect` with this service as the source.
+---@param address skynet.Address
+---@return integer? session
+function core.send(address, ...)
+    return core.redirect(address, 0, ...)
+end
+
+--- Gives each message to `handler`, which may pass it on with skynet.dispatch_message.
+---@param handler skynet.Callback
+---@param owns_payloads? boolean not supported
+function core.callback(handler, owns_payloads)
+    if owns_payloads then
+        error("a callback cannot keep its payloads; use skynet.forward_type", 2)
     end
+    require("skynet.callback").set(handler)
 end
 
 return core

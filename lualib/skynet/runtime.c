@@ -202,6 +202,8 @@ int luaopen_skynet_runtime(lua_State *L)
         {"filter", l_filter},
         {"protocols", l_protocols},
         {"call_async", api_call_async},
+        {"enqueue", api_enqueue},
+        {"redirect", api_redirect_raw},
         {"wait_count", l_wait_count},
         {"waits", l_waits},
         {"free_idle_coroutines", l_free_idle_coroutines},

@@ -290,6 +290,10 @@ static int run_filter(lua_State *L)
     dispatch_push_payload(L, host);
     push_origin(L, host->message);
     lua_call(L, 5, 5);
+    bool *is_taken = lua_touserdata(L, 1);
+    *is_taken = lua_type(L, TYPE) == LUA_TBOOLEAN && !lua_toboolean(L, TYPE);
+    if (*is_taken)
+        return 0;
     int type = (int)luaL_checkinteger(L, TYPE);
     size_t size;
     const char *payload = payload_view(L, PAYLOAD, &size);
@@ -304,10 +308,13 @@ static int run_filter(lua_State *L)
     return 0;
 }
 
-/* Returns whether the message goes on. */
+/* Returns whether the message goes on. A filter that returns false has dealt with it. */
 static bool filter(struct host *host)
 {
-    char *cause = vm_protect(host, run_filter, NULL, true);
+    bool is_taken = false;
+    char *cause = vm_protect(host, run_filter, &is_taken, true);
+    if (is_taken)
+        return false;
     bool passed = !cause && !host->has_exited;
     if (!passed)
         route_reject(host->service, host->message, cause ? cause : "the service has exited");

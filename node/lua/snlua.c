@@ -31,6 +31,21 @@ void snlua_started(struct host *host, const char *failure)
     host->has_exited |= failure != NULL;
 }
 
+static int start_unless_begun(lua_State *L)
+{
+    if (!current_host->has_called_start)
+        snlua_started(current_host, NULL);
+    return 0;
+}
+
+/* With skynet.core.callback in place of skynet.start, a service either calls skynet.init_service
+ * from a timeout of 0, which comes before this one, or has nothing more to do. */
+static void await_own_start(struct host *host)
+{
+    lua_pushcfunction(host->vm->L, start_unless_begun);
+    wait_end_soon(host, wait_begin_callback(host->vm->L, host, NULL, HOST_NO_TIMEOUT));
+}
+
 static void load(struct errand *errand, struct service *service)
 {
     if (!service)
@@ -43,9 +58,12 @@ static void load(struct errand *errand, struct service *service)
     host->is_loading = true;
     char *failure = vm_protect(host, loader_run, NULL, true);
     host->is_loading = false;
+    bool lacks_start = !host->has_called_start && !host->has_exited;
     if (failure && !host->has_exited) {
         snlua_started(host, failure);
-    } else if (!host->has_called_start && !host->has_exited) {
+    } else if (lacks_start && host->slots[SLOT_FILTER]) {
+        await_own_start(host);
+    } else if (lacks_start) {
         if (!node_is_aborting())
             log_warning(service, "never called skynet.start");
         snlua_started(host, NULL);

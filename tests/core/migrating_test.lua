@@ -148,14 +148,61 @@ test.case("replacing dispatch_message gets a warning", function()
     test.logged "dispatch_message has been replaced.*use skynet.filter"
 end)
 
-test.case("skynet.core runs commands, and names what replaces the rest", function()
+test.case("skynet.core runs commands", function()
     local core = require "skynet.core"
     test.eq(core.command("GETENV", "harbor"), "0")
     test.eq(core.intcommand "STARTTIME", skynet.starttime())
     test.eq(core.addresscommand "REG", skynet.self())
     test.eq(core.addresscommand("QUERY", ".nobody"), nil)
     test.eq(core.unpack(core.packstring "same"), "same")
-    test.raises("no skynet.core.callback; use skynet.filter", core.callback, print)
+    test.raises("use skynet.forward_type", core.callback, print, true)
+    test.raises("from 0 to 255", core.send, skynet.self(), 256, 0, "")
+end)
+
+test.case("a callback takes its own messages, and passes on the rest", function()
+    test.service("collector", function()
+        local own, core = require "skynet", require "skynet.core"
+        local NOTE, DOUBLE = 77, 78
+        local notes = {}
+        core.callback(function(type, payload, size, session, source)
+            if type == NOTE then
+                notes[#notes + 1] = own.tostring(payload, size)
+                assert(notes[#notes] ~= "bad", "a bad note")
+            elseif type == DOUBLE then
+                local other, other_size = own.pack(2 * own.unpack(payload, size))
+                own.dispatch_message(own.PTYPE_LUA, other, other_size, session, source)
+                own.trash(other, other_size)
+            else
+                own.dispatch_message(type, payload, size, session, source)
+            end
+        end)
+        own.timeout(0, function()
+            own.init_service(function()
+                own.sleep(2)
+                own.dispatch("lua", function(_, _, value)
+                    own.retpack(notes, value)
+                end)
+            end)
+        end)
+    end)
+    local core, collector = require "skynet.core", skynet.newservice "collector"
+    for _, note in ipairs { "a", "bad", "c" } do
+        test.eq(core.send(collector, 77, 0, note), 0)
+    end
+    test.eq(skynet.call(collector, "lua"), { "a", "bad", "c" })
+    test.logged "a bad note"
+    skynet.register_protocol { name = "double", id = 78, pack = skynet.pack, unpack = skynet.unpack }
+    test.eq(select(2, skynet.call(collector, "double", 21)), 42)
+end)
+
+test.case("a service may be nothing but a callback", function()
+    test.service("bare", function()
+        local own, core = require "skynet", require "skynet.core"
+        core.callback(function(_, payload, size, session, source)
+            core.send(source, own.PTYPE_RESPONSE, session, own.pack(own.unpack(payload, size) + 1))
+        end)
+    end)
+    test.eq(skynet.call(skynet.newservice "bare", "lua", 1), 2)
 end)
 
 test.case("a datasheet follows updates, apart from sharedata of its name", function()

@@ -23,8 +23,26 @@ function runtime.name(name, handle) end
 ---@param map table<integer, integer>
 function runtime.forward(map) end
 
----@param filter function
+---@param filter function returns the message to go on with, or false when it has dealt with it
 function runtime.filter(filter) end
+
+--- Queues a copy of a message for this service.
+---@param type integer
+---@param payload skynet.Payload
+---@param size integer
+---@param session integer
+---@param source integer
+function runtime.enqueue(type, payload, size, session, source) end
+
+--- skynet.redirect for a type that need not be a registered protocol's.
+---@param address skynet.Address
+---@param source integer 0 for this service
+---@param type integer
+---@param session integer
+---@param payload skynet.Payload
+---@param size? integer
+---@return integer? session
+function runtime.redirect(address, source, type, session, payload, size) end
 
 --- Without "lua", unless a program has asked for its class.
 ---@return table<skynet.ProtocolName, skynet.Protocol>
