@@ -49,7 +49,8 @@ skynet.start(function()
         if verb == "register" then
             local name, handle = ...
             cluster.register(name, handle or source)
-            return skynet.retpack()
+            skynet.retpack()
+            return
         end
         local serve = command[verb] or error(("clusterd has no command %s"):format(tostring(verb)))
         skynet.retpack(serve(...))
