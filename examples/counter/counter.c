@@ -8,6 +8,8 @@
 
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 struct counter {
     _Atomic long total; /* signals come from other threads */
