@@ -38,6 +38,8 @@ LIBS := $(LUA_LIBS) $(shell pkg-config --libs $(PACKAGES) 2>/dev/null) -lm -ldl
 
 ifdef SANITIZE
 PROJECT_CFLAGS += -fsanitize=$(SANITIZE) -fno-sanitize-recover=all -fno-omit-frame-pointer
+# gcc's check for null pointers misfires on thread-locals once the linker has relaxed their access.
+PROJECT_CFLAGS += -ftls-model=local-exec
 else
 LIBS := -Wl,--push-state,--no-as-needed -lmimalloc -Wl,--pop-state $(LIBS)
 # See node/base/copy.c.
