@@ -135,6 +135,8 @@ static void open_state(struct pool *pool)
     pool->vm = vm_new();
     pool->vm->pool = pool;
     lua_State *L = pool->vm->L;
+    /* A major collection would stop all of its services at once. */
+    lua_gc(L, LUA_GCINC, 0, 0, 0);
     finalizers_open(L);
     lua_getglobal(L, "collectgarbage");
     lua_pushcclosure(L, collect_garbage, 1);

@@ -173,6 +173,7 @@ static void prepare(lua_State *L)
     lua_pushliteral(L, "lua");
     /* This also puts off the next collection until a small service has started. */
     lua_gc(L, LUA_GCCOLLECT);
+    lua_gc(L, LUA_GCGEN, 0, 0);
 }
 
 void vm_configure(void)

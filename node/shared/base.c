@@ -30,12 +30,24 @@ static int base_getmetatable(lua_State *L)
     return 1;
 }
 
+void shared_collect(lua_State *L)
+{
+    lua_gc(L, LUA_GCCOLLECT);
+    /* Until 5.4.5, the generational collector would now rest until the state had its old size. */
+    if (LUA_VERSION_RELEASE_NUM < 50405)
+        lua_gc(L, LUA_GCSTEP, 0);
+}
+
 /* The upvalue is Lua's own, which has none and so can run in this frame. */
 static int base_collectgarbage(lua_State *L)
 {
-    if (strcmp(luaL_optstring(L, 1, "collect"), "collect") == 0)
-        shared_cool(L);
-    return lua_tocfunction(L, lua_upvalueindex(1))(L);
+    bool is_in_finalizer = lua_gc(L, LUA_GCISRUNNING) < 0;
+    if (is_in_finalizer || strcmp(luaL_optstring(L, 1, "collect"), "collect") != 0)
+        return lua_tocfunction(L, lua_upvalueindex(1))(L);
+    shared_cool(L);
+    shared_collect(L);
+    lua_pushinteger(L, 0);
+    return 1;
 }
 
 void shared_open_base(lua_State *L)

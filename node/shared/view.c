@@ -215,7 +215,7 @@ void view_weigh(lua_State *L, const struct view *view)
     if (burden->bytes >= LIGHTEST_BURDEN && lua_gc(L, LUA_GCISRUNNING) == 1 &&
         burden->bytes / 1024 >= (size_t)lua_gc(L, LUA_GCCOUNT)) {
         burden->bytes = 0;
-        lua_gc(L, LUA_GCCOLLECT);
+        shared_collect(L);
     }
     burden->bytes += view->snapshot->memory;
 }

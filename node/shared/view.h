@@ -66,6 +66,9 @@ int proxy_lua_next(lua_State *L);
 /* Lets go of the proxies that are kept only for speed, ahead of a program's own collection. */
 void shared_cool(lua_State *L);
 
+/* A full collection, after which the next is due by the size that the state has now. */
+void shared_collect(lua_State *L);
+
 /* Gives a new state a `next`, `rawget`, `rawlen` and `getmetatable` to which a proxy is a plain
  * table, and a `collectgarbage` that begins with shared_cool(). It has its standard libraries. */
 void shared_open_base(lua_State *L);

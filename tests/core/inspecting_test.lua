@@ -49,3 +49,21 @@ kit.case("debug protocol serves info mem stat and exit", function()
     skynet.send(probe, "debug", "EXIT")
     test.eq(kit.alive(probe), false)
 end)
+
+kit.case("after a full collection, garbage does not build up to the old size", function()
+    local hog = kit.handler(function()
+        local hoard, peak = {}, 0
+        for i = 1, 200000 do hoard[i] = {} end
+        collectgarbage "generational" -- which it leaves by itself while the heap only grows
+        local full = collectgarbage "count"
+        table.move({}, 1, #hoard, 1, hoard)
+        collectgarbage()
+        local kept = collectgarbage "count"
+        for _ = 1, 200000 do
+            hoard[1], peak = {}, math.max(peak, collectgarbage "count")
+        end
+        skynet.retpack(peak, kept, full)
+    end)
+    local peak, kept, full = skynet.call(hog, "lua")
+    test.ok(peak < (2 * kept + full) / 2, ("%d KiB from %d, and %d before"):format(peak // 1, kept // 1, full // 1))
+end)
