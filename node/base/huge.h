@@ -1,4 +1,4 @@
-/* Huge blocks. mimalloc maps each for itself and unmaps it when it is freed, and faulting the pages
+/* Huge blocks. mimalloc soon gives the pages of a freed one back to the system, and faulting those
  * of the next one in takes several times as long as filling them. So a few are kept for a moment.
  * They are ordinary blocks from malloc, which free() and realloc() take too. Any thread. */
 #ifndef NODE_BASE_HUGE_H
@@ -8,7 +8,7 @@
 #include <stdlib.h>
 
 /* A block is huge above this. */
-#define HUGE_BYTES ((size_t)16 << 20)
+#define HUGE_BYTES ((size_t)4 << 20)
 
 /* As realloc(), for a huge `size`. */
 void *huge_realloc(void *block, size_t size);
