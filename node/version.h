@@ -2,6 +2,6 @@
 #ifndef NODE_VERSION_H
 #define NODE_VERSION_H
 
-#define SKYHARBOR_VERSION "0.1.0"
+#define SKYHARBOR_VERSION "0.2.0"
 
 #endif
