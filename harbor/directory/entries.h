@@ -1,4 +1,5 @@
-/* A table of entries, by space and key and by owner. All zero is an empty one. It has no lock. */
+/* A table of entries, by space and key and by owner. All zero is an empty one. It owns them.
+ * One thread at a time. */
 #ifndef HARBOR_DIRECTORY_ENTRIES_H
 #define HARBOR_DIRECTORY_ENTRIES_H
 #include "harbor/directory/wire.h"

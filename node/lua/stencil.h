@@ -1,5 +1,5 @@
 /* Makes copies of a table by copying its bytes, which is ten times as fast as setting its fields.
- * A stencil belongs to one Lua state, and lasts as long. */
+ * A stencil belongs to one Lua state, and its thread, and lasts as long. */
 #ifndef NODE_LUA_STENCIL_H
 #define NODE_LUA_STENCIL_H
 #include "node/base/base.h"

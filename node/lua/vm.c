@@ -47,7 +47,7 @@ static NEVER_INLINE void *allocate_with_care(struct vm *vm, void *block, size_t 
     if (!block && fits_in_block(vm, old_size, new_size)) {
         moved = (char *)vm + vm->block_used;
         vm->block_used += block_padded(new_size);
-    } else if (!is_built_in(vm, block)) {
+    } else if (!block || !is_built_in(vm, block)) {
         moved = new_size > HUGE_BYTES ? huge_realloc(block, new_size) : realloc(block, new_size);
     } else if ((moved = malloc(new_size))) {
         memcpy(moved, block, MIN_OF(old_size, new_size));

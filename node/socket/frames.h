@@ -1,4 +1,4 @@
-/* A gate's framing: a big-endian length of two bytes, and then that many bytes. */
+/* A gate's framing: a big-endian length of two bytes, and then that many bytes. Any thread. */
 #ifndef NODE_SOCKET_FRAMES_H
 #define NODE_SOCKET_FRAMES_H
 #include "node/base/buffer.h"

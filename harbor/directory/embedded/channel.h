@@ -1,5 +1,6 @@
 /* The frames between the holder and a follower, as control messages of a link. The holder's file
- * has the same frames. Each is four msgpack values: its kind, a revision, a lease and a bin. */
+ * has the same frames. Each is four msgpack values: its kind, a revision, a lease and a bin.
+ * One thread at a time. */
 #ifndef HARBOR_DIRECTORY_EMBEDDED_CHANNEL_H
 #define HARBOR_DIRECTORY_EMBEDDED_CHANNEL_H
 #include "harbor/directory/wire.h"

@@ -1,4 +1,5 @@
-/* The log as etcd holds it, and what a reader has made of it so far. It does no I/O.
+/* The log as etcd holds it, and what a reader has made of it so far. It does no I/O, and is
+ * used on the loop.
  *
  * etcd limits the size of a request, so a command is written as numbered pieces, and is delivered
  * at the revision of its last one. A piece whose first write went unanswered may be there twice;

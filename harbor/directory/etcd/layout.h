@@ -1,4 +1,4 @@
-/* The keys under the prefix. Numbers are 16 hex digits, so that keys sort by them.
+/* The keys under the prefix. Numbers are 16 hex digits, so that keys sort by them. Any thread.
  *
  *     alive/LEASE             goes with a node's lease; a node writes only while it has one
  *     epoch                   its revision is the current epoch; its value, who began that

@@ -102,7 +102,8 @@ static int assemble(lua_State *L)
         luaL_argexpected(L, lua_rawgeti(L, 1, i) == LUA_TSTRING, 1, "list of strings");
         size += lua_rawlen(L, -1);
     }
-    luaL_argcheck(L, size <= SNAPSHOT_MAX_BYTES, 1, "over 1 GiB");
+    if (size > SNAPSHOT_MAX_BYTES)
+        return luaL_argerror(L, 1, "over 1 GiB");
     char *bytes = must_alloc(size + 1), *end = bytes;
     for (lua_Integer i = 1; i <= count; i++, lua_pop(L, 1)) {
         lua_rawgeti(L, 1, i);
