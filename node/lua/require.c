@@ -104,7 +104,8 @@ static void begin_load(lua_State *L, struct host *host)
     list_append(loads_of(host), &load->link);
 }
 
-/* With the module on top. */
+/* With the module on top. As in skynet, only the main thread gets Lua's second result: programs
+ * pass `require "x"` as the last argument to functions that could take one more. */
 static int keep_module(lua_State *L)
 {
     const char *name = lua_tostring(L, NAME);
@@ -112,6 +113,8 @@ static int keep_module(lua_State *L)
         lua_pushboolean(L, true);
     lua_pushvalue(L, -1);
     lua_setfield(L, LOADED, name);
+    if (L != host_of(L)->vm->L)
+        return 1;
     lua_pushvalue(L, ORIGIN);
     return 2;
 }

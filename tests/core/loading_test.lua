@@ -74,7 +74,7 @@ kit.case("ours win for skynet's names, and the user's for the rest", function()
     test.write("http/url.lua", "return 'theirs'")
     test.write("skynet/extra.lua", "return 'theirs'")
     test.eq(type(require "skynet.queue"), "function")
-    test.eq({ require "http.url", (require "skynet.extra") }, { "theirs", "theirs" })
+    test.eq({ require "http.url", require "skynet.extra" }, { "theirs", "theirs" })
 end)
 
 kit.case("a module that fails or requires itself says so, and can be tried again", function()
