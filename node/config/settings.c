@@ -92,14 +92,23 @@ static void push_typed(lua_State *L, const char *text)
     lua_pushstring(L, text);
 }
 
-static void apply_override(struct reading *reading, lua_State *L, const char *word)
+static bool is_setting(const char *word)
+{
+    return word[0] != '=' && word[0] != '-' && strchr(word, '=');
+}
+
+/* skynet ignores what follows the config, and start scripts put a label there for `pgrep`. Only a
+ * config for skynet names a loader. */
+static void report_stray_word(struct reading *reading, const char *word)
+{
+    bool is_label = settings_find(reading->settings, "lualoader") != NULL;
+    report(reading, !is_label, COMMAND_LINE ": \"%.*s\" is not a setting%s",
+           (int)strcspn(word, "="), word, is_label ? ", and is ignored" : "; write key=value");
+}
+
+static void apply_override(lua_State *L, const char *word)
 {
     size_t name_size = strcspn(word, "=");
-    if (name_size == 0 || !word[name_size] || word[0] == '-') {
-        report(reading, true, COMMAND_LINE ": \"%.*s\" is not a setting; write key=value",
-               (int)name_size, word);
-        return;
-    }
     const char *name = lua_pushlstring(L, word, name_size), *value = word + name_size + 1;
     const struct config_key *key = config_find_key(name);
     if (key && !key->secret && !*value)
@@ -155,8 +164,10 @@ static void read_all(struct reading *reading, const char *path, const char *cons
     lua_settop(L, 0);
     for (int i = VALUES; i <= USED; i++)
         lua_newtable(L);
-    for (; *overrides; overrides++)
-        apply_override(reading, L, *overrides);
+    for (const char *const *word = overrides; *word; word++) {
+        if (is_setting(*word))
+            apply_override(L, *word);
+    }
 
     struct error err;
     if (path && config_evaluate(L, path, &err) < 0) {
@@ -165,6 +176,10 @@ static void read_all(struct reading *reading, const char *path, const char *cons
         for (lua_pushnil(L); lua_next(L, VALUES); lua_pop(L, 1))
             take_global(reading, L);
         add_defaults_with_folder(L, reading->settings);
+    }
+    for (const char *const *word = overrides; *word; word++) {
+        if (!is_setting(*word))
+            report_stray_word(reading, *word);
     }
     lua_close(L);
 }

@@ -69,6 +69,13 @@ test.case("an override wins, and the file's own logic sees it", function()
     test.contains(problem_of("", "stray"), '"stray" is not a setting')
 end)
 
+test.case("a config for skynet may be followed by a label", function()
+    local config = inspect.config(test.write("a.conf", 'lualoader = "l.lua"'), "game1", "a=2")
+    test.eq({ #config.problems, config.values.a }, { 1, "2" })
+    test.contains(config.problems[1].text, '"game1" is not a setting, and is ignored')
+    test.contains(problem_of("", "game1"), "write key=value")
+end)
+
 test.case("each mistake is one line with its place and its fix", function()
     for text, expected in pairs {
         ["\nharbor = 256"] = "a.conf:2: harbor is 256; it must be an id from 1 to 255",
