@@ -179,6 +179,24 @@ static const struct builtin_file *find_builtin(const char *name)
     return search_path_next(&search, name) ? builtin_find_file(search.file) : NULL;
 }
 
+/* Every tree of skynet has a console, so only one that lies elsewhere is the program's. */
+static bool is_in_skynet_tree(lua_State *L, const struct search_path *search)
+{
+    int top = lua_gettop(L);
+    const char *pattern = lua_pushlstring(L, search->pattern, search->pattern_size);
+    bool is_there = code_cache_can_read(L, luaL_gsub(L, pattern, "?", "cdummy"));
+    lua_settop(L, top);
+    return is_there;
+}
+
+static bool find_users(lua_State *L, const char *name, struct search_path *search)
+{
+    if (strcmp(name, "debug_console") == 0)
+        return find_on_path(L, name, search) && !is_in_skynet_tree(L, search);
+    bool is_fallback = strcmp(name, "gate") == 0 || strcmp(name, "console") == 0;
+    return (is_fallback || !find_builtin(name)) && find_on_path(L, name, search);
+}
+
 bool loader_is_builtin(const char *name)
 {
     return find_builtin(name) != NULL;
@@ -222,8 +240,7 @@ int loader_run(lua_State *L)
 
     struct search_path search;
     const struct builtin_file *builtin = find_builtin(name);
-    bool may_be_users = !builtin || strcmp(name, "gate") == 0 || strcmp(name, "console") == 0;
-    bool is_users = may_be_users && find_on_path(L, name, &search);
+    bool is_users = find_users(L, name, &search);
     if (loader_is_private(name)) {
         code_cache_load_builtin(L, builtin);
         lua_call(L, push_words(L, skip_words(host->service->launch_line, 2)), 0);

@@ -96,6 +96,37 @@ test.case("skynet's modules are ours however they are spelt", function()
     test.eq(require "group", "the program has its own")
 end)
 
+test.case("require returns a module's file in the main chunk, and not in a coroutine", function()
+    test.write("early.lua", "return {}")
+    test.write("late.lua", "return {}")
+    test.service("counter", function()
+        local own = require "skynet"
+        package.path = "./?.lua"
+        local early = select("#", require "early")
+        own.start(function()
+            own.dispatch("lua", function()
+                own.retpack(early, select("#", require "late"), select("#", require "skynet.stm"))
+            end)
+        end)
+    end)
+    test.eq({ skynet.call(skynet.newservice "counter", "lua") }, { 2, 1, 1 })
+end)
+
+test.case("the program's debug_console is used, and that of skynet's tree is not", function()
+    local source = [[
+        local skynet = require "skynet"
+        skynet.start(function() skynet.error "the program's console" end)
+    ]]
+    local own = test.write("own/debug_console.lua", source):gsub("debug_console", "?")
+    local tree = test.write("tree/debug_console.lua", source):gsub("debug_console", "?")
+    test.write("tree/cdummy.lua", "")
+    local function start_on(path)
+        return test.node { config = { start = "debug_console 0", luaservice = path } }
+    end
+    start_on(own .. ";" .. tree):logged "the program's console"
+    start_on(tree .. ";" .. own):logged "Start debug console"
+end)
+
 test.case("a C module that fails to open is named, with the likely cause", function()
     table.insert(package.searchers, 1, function() return error, "luaclib/stale.so" end)
     local _, failure = pcall(require, "stale")

@@ -42,6 +42,25 @@ test.case("check finds what is wrong with one config, and runs nothing", functio
     test.eq(test.read "ran", nil)
 end)
 
+test.case("check names the program's files that built-in ones hide, and not skynet's", function()
+    for _, path in ipairs {
+        "own/skynet.lua", "own/skynet/group.lua", "own/skynet/extra.lua", "own/launcher.lua",
+        "own/gate.lua", "own/main.lua", "tree/skynet.lua", "tree/skynet/remotedebug.lua",
+        "tree/launcher.lua", "tree/cdummy.lua", "tree/skynet/datasheet/init.lua",
+    } do
+        test.write(path, "")
+    end
+    test.write("a.conf", [[
+        luaservice = "own/?.lua;tree/?.lua"  lua_path = luaservice .. ";tree/?/init.lua"
+        lualoader = "loader.lua"  preload = "first.lua;second.lua"
+    ]])
+    local output = cli.run("check", "a.conf")
+    test.contains(output, "own/skynet.lua is never read: skynet is built in")
+    test.contains(output, "own/skynet/group.lua is never read: skynet.group is built in")
+    test.contains(output, "own/launcher.lua is never read: launcher is built in")
+    test.contains(output, "0 errors, 3 warnings")
+end)
+
 test.case("check reads a cluster file as a node does", function()
     test.write("nodes", 'good = { "a:1", "b:1" } down = false __nowaiting = true db = "10.0.0.5" web = 7301')
     local output, status = cli.run("check", (cli.program 'cluster = "nodes"'))

@@ -164,6 +164,12 @@ static int built_in_files(lua_State *L)
     return 1;
 }
 
+static int is_built_in_library(lua_State *L)
+{
+    lua_pushboolean(L, builtin_find_library(luaL_checkstring(L, 1)) != NULL);
+    return 1;
+}
+
 static struct termios usual_terminal;
 static _Atomic bool has_changed_terminal;
 
@@ -220,6 +226,7 @@ int luaopen_skynet_toolkit_system(lua_State *L)
         {"use_real_time", use_real_time},
         {"drain_log", drain_log},
         {"built_in_files", built_in_files},
+        {"is_built_in_library", is_built_in_library},
         {"read_keys_singly", read_keys_singly},
         {"end_on_signals", end_on_signals},
         {"exit", exit_node},

@@ -54,6 +54,10 @@ function system.drain_log() end
 ---@return table<string, string> contents by the rest of the path
 function system.built_in_files(folder) end
 
+---@param name string of a module
+---@return boolean is_one_of_ours_in_c
+function system.is_built_in_library(name) end
+
 --- Has the terminal give each key at once and show none, until `exit` or a signal.
 ---@return boolean is_terminal
 function system.read_keys_singly() end

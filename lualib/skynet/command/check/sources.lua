@@ -10,9 +10,13 @@ local function each_template(path)
     return path:gmatch "[^;]+"
 end
 
+local function finds(template, name)
+    return system.kind((template:gsub("%?", function() return name end))) == "file"
+end
+
 local function has_service(config, name)
     for template in each_template(config.values.luaservice) do
-        if system.kind((template:gsub("%?", function() return name end))) == "file" then
+        if finds(template, name) then
             return true
         end
     end
@@ -34,7 +38,9 @@ local function check_named_files(config, report)
                 origins[key] or config.path, key, name, values.luaservice)
         end
     end
-    if values.preload and system.kind(values.preload) ~= "file" then
+    -- A loader of the program's own may take a list.
+    local has_preloads = values.lualoader and values.preload and values.preload:find ";"
+    if values.preload and not has_preloads and system.kind(values.preload) ~= "file" then
         report("error", "%s: preload is %q, and there is no such file",
             origins.preload, values.preload)
     end
@@ -85,16 +91,37 @@ local function each_match(template, visit)
     end
 end
 
+local built_in_modules = system.built_in_files "lualib/"
+local built_in_services = system.built_in_files "service/"
+local REPLACEABLE = { console = true, debug_console = true, gate = true }
+
+--- For each path: whether a name is never looked for there, and a file that only skynet's tree has.
+local SEARCHES = {
+    {
+        key = "luaservice",
+        landmark = "cdummy",
+        is_ours = function(name)
+            return built_in_services[name .. ".lua"] and not REPLACEABLE[name]
+        end,
+    },
+    {
+        key = "lua_path",
+        landmark = "skynet/remotedebug",
+        is_ours = function(name)
+            return system.is_built_in_library((name:gsub("/", ".")))
+                or name:find "^skynet/" and built_in_modules[name .. ".lua"]
+        end,
+    },
+}
+
 ---@param configs skynet.toolkit.Config[]
 ---@param report fun(level: string, format: string, ...)
 return function(configs, report)
-    local seen, walked, built_in = {}, {}, system.built_in_files "lualib/"
+    local seen, walked = {}, {}
 
-    local function compile(path, name)
+    local function compile(path)
         local absolute = system.kind(path) == "file" and system.absolute(path)
-        -- The runtime's own modules are never loaded from a path.
-        local replaced = name and name:find "^skynet" and built_in[name .. ".lua"]
-        if not absolute or seen[absolute] or replaced then
+        if not absolute or seen[absolute] then
             return
         end
         seen[absolute] = true
@@ -104,6 +131,20 @@ return function(configs, report)
         if not compiled and not (source:find "%$[%a_]" and inspect.table(path)) then
             report("error", "%s%s", path, problem)
         end
+    end
+
+    local function walk(search, template)
+        if walked[search.key .. template] then
+            return
+        end
+        walked[search.key .. template] = true
+        each_match(template, function(path, name)
+            if not search.is_ours(name) then
+                compile(path)
+            elseif template:find "%?%.lua$" and not finds(template, search.landmark) then
+                report("warning", "%s is never read: %s is built in", path, (name:gsub("/", ".")))
+            end
+        end)
     end
 
     for _, config in ipairs(configs) do
@@ -119,10 +160,9 @@ return function(configs, report)
                 check_cluster_file(config, report)
             end
             compile(values.preload or "")
-            for template in each_template(values.luaservice .. ";" .. values.lua_path) do
-                if not walked[template] then
-                    walked[template] = true
-                    each_match(template, compile)
+            for _, search in ipairs(SEARCHES) do
+                for template in each_template(values[search.key]) do
+                    walk(search, template)
                 end
             end
         end
