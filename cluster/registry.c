@@ -101,8 +101,7 @@ uint32_t registry_resolve(const char *text, size_t size)
     char name[NAME_MAX_BYTES + 2];
     memcpy(name, text, size);
     name[size] = '\0';
-    struct address address;
-    return route_parse(name, size, &address) ? address.handle : 0;
+    return route_find(name, size);
 }
 
 static void answer_query(const struct message *query)

@@ -15,26 +15,29 @@
 /* A message with this flag stands for a query, and never leaves this file. */
 #define MESSAGE_QUERY 0x80
 
+struct queue {
+    struct message *first, *last;
+};
+
 struct name {
     uint32_t owner;    /* by the directory */
     uint32_t claimant; /* of this node, while the directory has not answered */
     bool has_existed;
-    struct message *first, *last; /* waiting */
+    struct queue held;
     uint64_t waiting_since_ns;
     struct list link; /* in `waiting`, `delayed` or `lost`, or in none */
-    /* Changed under both locks. */
-    uint32_t published;
-    bool is_passing_on;
+    uint32_t settled; /* its handle as of the last settle() */
     size_t size;
     char text[];
 };
 
-/* Messages are passed on under `lock`, so that no later one overtakes them. Their way may lead
- * through a cluster proxy, which takes its own locks and resolves a name. So `lock` is recursive,
- * and resolving needs only `table_lock`, which is taken last, unless it is for that very name. */
-static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
-static pthread_mutex_t table_lock = PTHREAD_MUTEX_INITIALIZER;
-static struct map names; /* changed under both */
+/* No message is sent under the lock, since its way may lead through a cluster proxy, which looks up
+ * a name under locks of its own. So that none overtakes those that have waited, senders wait while
+ * `passing_on` counts a thread. */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t passed_on = PTHREAD_COND_INITIALIZER;
+static unsigned passing_on;
+static struct map names;
 static size_t waiting_bytes;
 static struct list waiting = LIST_INITIALIZER(waiting); /* not yet warned about, oldest first */
 static struct list delayed = LIST_INITIALIZER(delayed); /* lost, unless the next news says not */
@@ -68,9 +71,7 @@ static struct name *find_or_add(struct slice text)
         name = must_zalloc(sizeof *name + text.size + 1);
         memcpy(name->text, text.bytes, name->size = text.size);
         list_init(&name->link);
-        pthread_mutex_lock(&table_lock);
         map_put_text(&names, text.bytes, text.size, name);
-        pthread_mutex_unlock(&table_lock);
     }
     return name;
 }
@@ -78,35 +79,22 @@ static struct name *find_or_add(struct slice text)
 static void discard(struct name *name)
 {
     list_remove(&name->link);
-    pthread_mutex_lock(&table_lock);
     free(map_remove_text(&names, name->text, name->size));
-    pthread_mutex_unlock(&table_lock);
 }
 
-static void publish(struct name *name)
+static void await_passing_on(void)
 {
-    pthread_mutex_lock(&table_lock);
-    name->published = handle_of(name);
-    name->is_passing_on = name->published && name->first;
-    pthread_mutex_unlock(&table_lock);
+    while (passing_on > 0)
+        pthread_cond_wait(&passed_on, &lock);
 }
 
-static uint32_t look_up(struct slice text)
+static void lock_as_sender(void)
 {
-    pthread_mutex_lock(&table_lock);
-    const struct name *name = find(text);
-    uint32_t handle = name ? name->published : 0;
-    bool must_wait = name && name->is_passing_on;
-    pthread_mutex_unlock(&table_lock);
-    if (must_wait) {
-        pthread_mutex_lock(&lock);
-        handle = handle_of(find(text));
-        pthread_mutex_unlock(&lock);
-    }
-    return handle;
+    pthread_mutex_lock(&lock);
+    await_passing_on();
 }
 
-uint32_t harbor_resolve(struct slice text)
+static inline uint32_t look_up(struct slice text, bool is_sender)
 {
     size_t hash = 0;
     for (size_t i = 0; i < text.size; i++)
@@ -117,12 +105,26 @@ uint32_t harbor_resolve(struct slice text)
                slice_equals(text, (struct slice){slot->text, slot->size})))
         return slot->handle;
 
-    uint32_t handle = look_up(text);
-    if (handle && text.size <= CACHED_NAME_MAX) {
+    pthread_mutex_lock(&lock);
+    if (is_sender)
+        await_passing_on();
+    uint32_t handle = handle_of(find(text));
+    if (handle && passing_on == 0 && text.size <= CACHED_NAME_MAX) {
         *slot = (struct cached_name){now, handle, (uint8_t)text.size};
         memcpy(slot->text, text.bytes, text.size);
     }
+    pthread_mutex_unlock(&lock);
     return handle;
+}
+
+uint32_t harbor_resolve(struct slice text)
+{
+    return look_up(text, true);
+}
+
+uint32_t global_owner(struct slice text)
+{
+    return look_up(text, false);
 }
 
 /* ---- Waiting */
@@ -163,7 +165,7 @@ static void warn_of_waits(struct reminder *reminder)
             continue;
         const char *nearest = nearest_name(name);
         log_warning(NULL, ":%08x has waited 5 s for the global name %s, which nobody has%s%s",
-                    name->first->source, name->text, nearest ? "; the nearest name is " : "",
+                    name->held.first->source, name->text, nearest ? "; the nearest name is " : "",
                     nearest ? nearest : "");
     }
     pthread_mutex_unlock(&lock);
@@ -186,29 +188,24 @@ static void note_waiting(struct name *name)
     is_warning_due = true;
 }
 
-static void append(struct name *name, struct message *message)
+static struct message *next_of(const struct message *message)
+{
+    return message->link.next ? CONTAINER_OF(message->link.next, struct message, link) : NULL;
+}
+
+static void append(struct queue *queue, struct message *message)
 {
     message->link.next = NULL;
-    if (name->first)
-        name->last->link.next = &message->link;
+    if (queue->first)
+        queue->last->link.next = &message->link;
     else
-        name->first = message;
-    name->last = message;
-    waiting_bytes += message->size + WAITING_OVERHEAD;
+        queue->first = message;
+    queue->last = message;
 }
 
-/* The caller owns the list that it returns, which next_waiting() walks. */
-static struct message *take_waiting(struct name *name)
+static size_t weight_of(const struct message *message)
 {
-    struct message *first = name->first;
-    name->first = NULL;
-    return first;
-}
-
-static struct message *next_waiting(struct message *message)
-{
-    waiting_bytes -= message->size + WAITING_OVERHEAD;
-    return message->link.next ? CONTAINER_OF(message->link.next, struct message, link) : NULL;
+    return message->size + WAITING_OVERHEAD;
 }
 
 /* One message may be as large as any other, so the limit is on what is there before it. */
@@ -219,9 +216,10 @@ static bool hold(struct slice text, struct message *message)
         return false;
     }
     struct name *name = find_or_add(text);
-    if (!name->first)
+    if (!name->held.first)
         note_waiting(name);
-    append(name, message);
+    append(&name->held, message);
+    waiting_bytes += weight_of(message);
     return true;
 }
 
@@ -246,13 +244,13 @@ static void pass_on(uint32_t handle, struct message *message)
     message_free(message);
 }
 
-static void refuse(const struct name *name, struct message *message)
+static void refuse(struct slice text, struct message *message)
 {
     if (message->flags & MESSAGE_CALL)
         route_fail(0, message->source, message->session, "the name has lost its owner (not sent)");
     else
-        log_warning(NULL, "dropped a message from :%08x to %s: the name has lost its owner",
-                    message->source, name->text);
+        log_warning(NULL, "dropped a message from :%08x to %.*s: the name has lost its owner",
+                    message->source, (int)text.size, text.bytes);
     message_free(message);
 }
 
@@ -270,28 +268,48 @@ static void keep_as_lost(struct name *name)
         discard(CONTAINER_OF(lost.next, struct name, link));
 }
 
-/* After any change of `owner` or `claimant`. */
-static void settle(struct name *name)
+/* Drops the lock meanwhile, so the name may be gone afterwards. */
+static void release(const struct name *name, struct message *first)
 {
-    uint32_t before = name->published, handle = handle_of(name);
-    publish(name);
-    if (before && before != handle)
-        atomic_fetch_add(&generation, 1);
-    name->has_existed = true;
-    list_remove(&name->link);
-    for (struct message *message = take_waiting(name), *next; message; message = next) {
-        next = next_waiting(message);
+    char bytes[NAME_MAX_BYTES];
+    struct slice text = {memcpy(bytes, name->text, name->size), name->size};
+    uint32_t handle = handle_of(name);
+    passing_on++;
+    pthread_mutex_unlock(&lock);
+    for (struct message *message = first, *next; message; message = next) {
+        next = next_of(message);
         if (handle)
             pass_on(handle, message);
-        else if (message->flags & MESSAGE_QUERY)
-            append(name, message);
         else
-            refuse(name, message);
+            refuse(text, message);
     }
-    if (name->is_passing_on)
-        publish(name);
-    else if (!handle && !name->first)
+    pthread_mutex_lock(&lock);
+    if (--passing_on == 0)
+        pthread_cond_broadcast(&passed_on);
+}
+
+/* After any change of `owner` or `claimant`. It ends in release(). */
+static void settle(struct name *name)
+{
+    uint32_t handle = handle_of(name);
+    if (name->settled && name->settled != handle)
+        atomic_fetch_add(&generation, 1);
+    name->settled = handle;
+    name->has_existed = true;
+    list_remove(&name->link);
+
+    struct queue queries = {0}, released = {0};
+    for (struct message *message = name->held.first, *next; message; message = next) {
+        next = next_of(message);
+        bool stays = !handle && message->flags & MESSAGE_QUERY;
+        append(stays ? &queries : &released, message);
+        waiting_bytes -= stays ? 0 : weight_of(message);
+    }
+    name->held = queries;
+    if (!handle && !queries.first)
         keep_as_lost(name);
+    if (released.first)
+        release(name, released.first);
 }
 
 enum send_result global_send(struct service *sender, struct slice text, struct message *message)
@@ -305,7 +323,7 @@ enum send_result global_send(struct service *sender, struct slice text, struct m
     }
 
     enum send_result result = SEND_OK;
-    pthread_mutex_lock(&lock);
+    lock_as_sender();
     struct name *name = find(text);
     if ((handle = handle_of(name))) {
         pthread_mutex_unlock(&lock);
@@ -317,9 +335,12 @@ enum send_result global_send(struct service *sender, struct slice text, struct m
     if (is_lost)
         atomic_store(&has_delayed, true);
     if (is_lost && !atomic_load(&harbor_mesh.directory.is_behind) &&
-        (!name->first || name->last->flags & MESSAGE_QUERY)) {
-        refuse(name, message);
-    } else if (!hold(text, message)) {
+        (!name->held.first || name->held.last->flags & MESSAGE_QUERY)) {
+        pthread_mutex_unlock(&lock);
+        refuse(text, message);
+        return SEND_OK;
+    }
+    if (!hold(text, message)) {
         result = SEND_FULL;
     } else if (is_lost) {
         list_remove(&name->link);
@@ -345,40 +366,38 @@ bool harbor_query(struct slice text, uint32_t caller, int32_t session)
 {
     struct message *query = message_stamp(message_new(0), caller, PTYPE_RESPONSE, session);
     query->flags |= MESSAGE_QUERY;
-    bool is_taken = true;
-    pthread_mutex_lock(&lock);
+    lock_as_sender();
     uint32_t handle = handle_of(find(text));
+    bool is_taken = handle || hold(text, query);
+    pthread_mutex_unlock(&lock);
     if (handle)
         pass_on(handle, query);
-    else
-        is_taken = hold(text, query);
-    pthread_mutex_unlock(&lock);
     return is_taken;
 }
 
 bool global_forget(struct slice text, uint32_t caller, int32_t session)
 {
-    pthread_mutex_lock(&lock);
+    lock_as_sender();
     struct name *name = find(text);
-    struct message *message = name ? name->first : NULL, *previous = NULL;
+    struct message *message = name ? name->held.first : NULL, *previous = NULL;
     while (message && !(message->flags & MESSAGE_CALL && message->source == caller &&
                         message->session == session)) {
         previous = message;
-        message =
-            message == name->last ? NULL : CONTAINER_OF(message->link.next, struct message, link);
+        message = next_of(message);
     }
     if (message) {
-        struct message *next = next_waiting(message);
+        struct message *next = next_of(message);
+        waiting_bytes -= weight_of(message);
         if (previous)
             previous->link.next = message->link.next;
         else
-            name->first = next;
+            name->held.first = next;
         if (!next)
-            name->last = previous;
+            name->held.last = previous;
         message_free(message);
-        if (!name->first && name->has_existed)
+        if (!name->held.first && name->has_existed)
             settle(name);
-        else if (!name->first)
+        else if (!name->held.first)
             discard(name);
     }
     pthread_mutex_unlock(&lock);

@@ -11,14 +11,17 @@
  * that is lost is logged. It fails only for a bad name, or for a local service that has ended. */
 int harbor_register(const char *name, size_t size, uint32_t handle, struct error *err);
 
-/* Any thread. The handle that has the name, or 0. */
+/* A sender's thread, under no lock. The handle that has the name, or 0. It returns after what has
+ * waited for the name has been passed on. */
 uint32_t harbor_resolve(struct slice text);
+/* Any thread, under any lock. The same at once. */
+uint32_t global_owner(struct slice text);
 
-/* Any thread. Answers `session` of the service `caller` with the handle, once there is one. False
- * means that too much is waiting for names already. */
+/* A sender's thread. Answers `session` of the service `caller` with the handle, once there is one.
+ * False means that too much is waiting for names already. */
 bool harbor_query(struct slice text, uint32_t caller, int32_t session);
 
-/* Any thread. The outlet's part for names. */
+/* A sender's thread. The outlet's part for names. */
 enum send_result global_send(struct service *sender, struct slice text, struct message *message);
 /* Returns whether the call was still waiting here. */
 bool global_forget(struct slice text, uint32_t caller, int32_t session);

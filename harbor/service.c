@@ -46,7 +46,17 @@ static uint32_t resolve(struct outlet *outlet, const char *name, size_t size)
     return harbor_resolve((struct slice){name, size});
 }
 
-static struct outlet harbor_outlet = {.send = send_out, .forget = forget, .resolve = resolve};
+static uint32_t find(struct outlet *outlet, const char *name, size_t size)
+{
+    return global_owner((struct slice){name, size});
+}
+
+static struct outlet harbor_outlet = {
+    .send = send_out,
+    .forget = forget,
+    .resolve = resolve,
+    .find = find,
+};
 
 /* ---- Leaving */
 

@@ -166,6 +166,15 @@ NEVER_INLINE bool route_parse(const char *text, size_t size, struct address *add
     return true;
 }
 
+uint32_t route_find(const char *text, size_t size)
+{
+    struct address address;
+    if (text[0] == ':' || text[0] == '.')
+        return route_parse(text, size, &address) ? address.handle : 0;
+    struct outlet *outlet = harbor;
+    return outlet && outlet->find ? outlet->find(outlet, text, size) : 0;
+}
+
 void route_forget(const struct address *to, uint32_t caller, int32_t session)
 {
     const struct service *receiver = to->outlet ? NULL : handle_pin(to->handle);

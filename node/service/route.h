@@ -39,6 +39,8 @@ struct outlet {
     /* Optional. The handle that a name stands for, if a message may go straight there without
      * overtaking one that the outlet holds; otherwise 0. */
     uint32_t (*resolve)(struct outlet *outlet, const char *name, size_t size);
+    /* Optional. As `resolve`, under any lock and with no regard to what the outlet holds. */
+    uint32_t (*find)(struct outlet *outlet, const char *name, size_t size);
 };
 
 /* The one hook: `outlet` gets all messages for other nodes' handles and for global names. It is
@@ -64,6 +66,10 @@ void route_reject(const struct service *receiver, const struct message *message,
 
 /* Reads ":hex", ".local" or a global name. False means that the local name has no owner. */
 bool route_parse(const char *text, size_t size, struct address *address);
+
+/* The handle that such a text stands for now, or 0. Unlike route_parse(), it may be called under
+ * the locks of an outlet. */
+uint32_t route_find(const char *text, size_t size);
 
 /* Tells the outlet behind `to`, if any, that the caller has stopped waiting. */
 void route_forget(const struct address *to, uint32_t caller, int32_t session);

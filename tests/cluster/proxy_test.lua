@@ -178,3 +178,23 @@ test.case("a global name that messages wait for can be given to a proxy", functi
     skynet.name("ITSELF", cluster.proxy("here", "ITSELF"))
     test.raises("no such service", circular.join, circular)
 end)
+
+test.case("a name is given to a proxy while a first dial lets go of messages for it", function()
+    local address = test.address()
+    cluster.reload { here = address }
+    cluster.open "here"
+    skynet.name("REAL", probe.start "probe")
+    for round = 1, 10 do
+        local node, alias = "here" .. round, "ALIAS" .. round
+        cluster.reload { [node] = address }
+        for _ = 1, 3000 do
+            skynet.send(alias, "lua", "who")
+        end
+        local proxy = cluster.proxy(node, "REAL")
+        for _ = 1, 100 do
+            cluster.send(node, alias, "who")
+        end
+        skynet.name(alias, proxy)
+        test.eq(skynet.call(alias, "lua", "who"), skynet.call("REAL", "lua", "who"))
+    end
+end)
