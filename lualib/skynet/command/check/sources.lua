@@ -100,6 +100,7 @@ local SEARCHES = {
     {
         key = "luaservice",
         landmark = "cdummy",
+        ours = built_in_services,
         is_ours = function(name)
             return built_in_services[name .. ".lua"] and not REPLACEABLE[name]
         end,
@@ -107,6 +108,7 @@ local SEARCHES = {
     {
         key = "lua_path",
         landmark = "skynet/remotedebug",
+        ours = built_in_modules,
         is_ours = function(name)
             return system.is_built_in_library((name:gsub("/", ".")))
                 or name:find "^skynet/" and built_in_modules[name .. ".lua"]
@@ -138,10 +140,11 @@ return function(configs, report)
             return
         end
         walked[search.key .. template] = true
+        local is_programs = template:find "%?%.lua$" and not finds(template, search.landmark)
         each_match(template, function(path, name)
             if not search.is_ours(name) then
                 compile(path)
-            elseif template:find "%?%.lua$" and not finds(template, search.landmark) then
+            elseif is_programs and files.read_source(path) ~= search.ours[name .. ".lua"] then
                 report("warning", "%s is never read: %s is built in", path, (name:gsub("/", ".")))
             end
         end)
