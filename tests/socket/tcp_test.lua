@@ -143,7 +143,8 @@ test.case("a farewell follows all else, unless the socket is shut down", functio
     test.eq(socket.readall(socket.start(b)):sub(8 << 20), "xbye")
     test.eq(socket.received(b), (8 << 20) + 3)
 
-    for how, compose in pairs { shutdown = function() return "bye" end, close = error } do
+    local farewells = { shutdown = function() return "bye" end, close = function() error {} end }
+    for how, compose in pairs(farewells) do
         a, b = loopback.pair()
         socket.farewell(a, compose)
         socket[how](a)
