@@ -31,6 +31,7 @@ enum {
 static void unpark(struct worker *worker)
 {
     list_remove(&worker->parked);
+    scheduler.asleep_count--;
     scheduler.searching++;
     uv_sem_post(&worker->doorbell);
 }
@@ -137,9 +138,9 @@ static bool work_is_waiting(void)
     return run_queue_length(&scheduler.shared) > 0;
 }
 
-static bool all_others_are_parked(void)
+bool idle_all_but_one(void)
 {
-    return scheduler.parked_count + 1 >= scheduler.on_duty;
+    return scheduler.asleep_count + 1 >= scheduler.count;
 }
 
 static bool may_block(void *worker)
@@ -153,8 +154,7 @@ static void rest_in_loop(struct worker *worker)
     loop_turn(may_block, worker);
     scheduler.loop_blocked = false;
     if (scheduler.virtual_time)
-        alarms_note_idle(!worker_has_tasks(worker) && all_others_are_parked() &&
-                         !work_is_waiting());
+        alarms_note_idle(!worker_has_tasks(worker) && idle_all_but_one() && !work_is_waiting());
     loop_release();
 }
 
@@ -164,6 +164,7 @@ static void park(struct worker *worker)
     pthread_mutex_lock(&scheduler.lock);
     bool spare = worker_is_spare(worker);
     list_append(spare ? &scheduler.spares : &scheduler.parked, &worker->parked);
+    scheduler.asleep_count++;
     if (!spare) {
         scheduler.parked_count++;
         if (work_is_waiting() || !loop_is_acquired()) {

@@ -116,7 +116,7 @@ static void inspect_loop(uint64_t now_ns)
 static bool node_is_idle(void)
 {
     return scheduler.on_duty == scheduler.options.cores && scheduler.loop_blocked &&
-           scheduler.parked_count + 1 >= scheduler.on_duty;
+           idle_all_but_one();
 }
 
 static void sleep_until_work(void)

@@ -50,8 +50,9 @@ struct scheduler {
     _Alignas(CACHE_LINE) struct run_queue shared; /* from other threads, and from held workers */
 
     _Alignas(CACHE_LINE) _Atomic unsigned searching; /* workers that will look at all queues */
-    _Atomic bool loop_blocked; /* a worker rests in the loop, and has not been interrupted */
-    _Atomic unsigned parked_count;
+    _Atomic bool loop_blocked;     /* a worker rests in the loop, and has not been interrupted */
+    _Atomic unsigned parked_count; /* in `parked`, where one may have gone off duty since */
+    _Atomic unsigned asleep_count; /* in either list */
     pthread_mutex_t lock;
     struct list parked, spares;
 };
@@ -80,6 +81,8 @@ void idle_until_work(struct worker *worker);
 void idle_wake_one(void);
 /* The same after a push to the shared queue, which no busy worker is bound to notice soon. */
 void idle_wake_for_shared(void);
+/* Any thread. Whether all workers but one are parked, on duty or not. */
+bool idle_all_but_one(void);
 /* Watchdog. Puts workers on or off duty. */
 void idle_set_on_duty(unsigned count);
 

@@ -90,6 +90,18 @@ test.case("a pair that never stops calling starves nobody", { config = { thread 
     skynet.kill(chatter)
 end)
 
+test.case("virtual time stands while a spare worker goes on after its duty", { real_time = false }, function()
+    local function compute(_, _, seconds)
+        local stop = test.clock() + seconds
+        repeat until test.clock() > stop
+        skynet.retpack(true)
+    end
+    local first, second, third = kit.handler(compute), kit.handler(compute), kit.handler(compute)
+    skynet.send(first, "lua", 0.1)
+    skynet.send(second, "lua", 0.1)
+    test.eq(skynet.calltimeout(1e6, third, "lua", 0.5), true)
+end)
+
 test.case("memlimit harms its own service alone", function()
     local hog = kit.launch(function()
         skynet.memlimit(1 << 20)
