@@ -277,6 +277,9 @@ char *vm_protect(struct host *host, lua_CFunction function, void *argument, bool
     int status = lua_pcall(L, 1, 0, log ? top + 1 : 0);
     vm_leave(host);
     interrupt_end_unwinding(host->vm, L);
+    /* A hook left here would run in the neighbours' main chunks, and every new fiber inherit it. */
+    if (host->vm->pool)
+        lua_sethook(L, NULL, 0, 0);
     char *cause = status == LUA_OK ? NULL : vm_take_error(host, L);
     lua_settop(L, top);
     return cause;
