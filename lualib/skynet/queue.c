@@ -69,7 +69,7 @@ static int enter(lua_State *L)
     luaL_checkany(L, 1);
     lua_pushvalue(L, lua_upvalueindex(1));
     lua_insert(L, 1);
-    lua_toclose(L, 1);
+    host_to_close(L, 1);
     if (!lock->holder || lock->holder == L) {
         lock->holder = L;
         lock->depth++;

@@ -108,6 +108,15 @@ void host_run(struct host *host, lua_CFunction body, void *argument);
 /* Calls the function below the top `arguments` values, and returns its results. */
 int host_tail_call(lua_State *L, int arguments);
 
+/* As lua_toclose(), for a `__close` in C that must run even at the memory limit, where Lua skips
+ * one that it cannot grow the stack for. Can raise, and has then marked nothing. */
+static inline void host_to_close(lua_State *L, int index)
+{
+    /* Its frame, and below that its arguments and a few results of the caller's. */
+    luaL_checkstack(L, LUA_MINSTACK + 8, "or not enough memory");
+    lua_toclose(L, index);
+}
+
 /* Whether a fiber has stopped inside a send. An errand that runs Lua code more than once must stop
  * when it has, and go on in a later errand. */
 bool host_is_paused(const struct host *host);

@@ -29,8 +29,22 @@ enum {
     LOAD_WAITERS
 };
 
+static void forget_load(lua_State *L, struct load *load)
+{
+    list_remove(&load->link);
+    lua_pushnil(L);
+    lua_rawsetp(L, LUA_REGISTRYINDEX, load);
+}
+
+/* Any that are left lie in coroutines that the program never resumed. */
+static void forget_loads(lua_State *L, void *loads)
+{
+    for (struct list *link; (link = list_shift(loads));)
+        forget_load(L, CONTAINER_OF(link, struct load, link));
+}
+
 /* The loads under way, the newest last. Each is in the registry under its own address. */
-static const struct host_part loads_part = {.size = sizeof(struct list)};
+static const struct host_part loads_part = {.size = sizeof(struct list), .close = forget_loads};
 
 static struct list *loads_of(struct host *host)
 {
@@ -69,10 +83,10 @@ static void append_to(lua_State *L, const struct load *load, int which)
 static int close_load(lua_State *L)
 {
     struct load *load = lua_touserdata(L, 1);
+    if (list_is_empty(&load->link))
+        return 0;
     struct host *host = host_of(L);
-    list_remove(&load->link);
-    lua_pushnil(L);
-    lua_rawsetp(L, LUA_REGISTRYINDEX, load);
+    forget_load(L, load);
     const char *cause = lua_type(L, 2) == LUA_TSTRING ? lua_tostring(L, 2) : "it did not finish";
     if (lua_getiuservalue(L, 1, LOAD_WAITERS) == LUA_TNIL)
         return 0;
@@ -98,7 +112,7 @@ static void begin_load(lua_State *L, struct host *host)
         lua_setfield(L, -2, "__close");
     }
     lua_setmetatable(L, GUARD);
-    lua_toclose(L, GUARD);
+    host_to_close(L, GUARD);
     lua_pushvalue(L, GUARD);
     lua_rawsetp(L, LUA_REGISTRYINDEX, load);
     list_append(loads_of(host), &load->link);
@@ -119,18 +133,35 @@ static int keep_module(lua_State *L)
     return 2;
 }
 
+static int run_inits(lua_State *L, int status, lua_KContext next);
+
+/* Calls the module's chunk or one of its inits, and returns the status. Nobody closes a coroutine
+ * of the program's own when an error ends it, so there the error is caught on its way. */
+static int run_step(lua_State *L, int arguments, lua_KContext next_init)
+{
+    if (!fiber_using(L))
+        return lua_pcallk(L, arguments, 1, 0, next_init, run_inits);
+    lua_callk(L, arguments, 1, next_init, run_inits);
+    return LUA_OK;
+}
+
 static int run_inits(lua_State *L, int status, lua_KContext next)
 {
-    for (;; next++) {
+    for (; status == LUA_OK || status == LUA_YIELD; status = run_step(L, 0, ++next)) {
         lua_settop(L, MODULE);
         if (lua_getiuservalue(L, GUARD, LOAD_INITS) == LUA_TNIL ||
-            lua_rawgeti(L, -1, next) == LUA_TNIL)
-            break;
-        lua_callk(L, 0, 0, next + 1, run_inits);
+            lua_rawgeti(L, -1, next) == LUA_TNIL) {
+            lua_settop(L, MODULE);
+            int results = keep_module(L);
+            ((struct load *)lua_touserdata(L, GUARD))->succeeded = true;
+            return results;
+        }
     }
-    lua_settop(L, MODULE);
-    ((struct load *)lua_touserdata(L, GUARD))->succeeded = true;
-    return keep_module(L);
+    lua_pushcfunction(L, close_load);
+    lua_pushvalue(L, GUARD);
+    lua_pushvalue(L, -3);
+    lua_call(L, 2, 0);
+    return lua_error(L);
 }
 
 static int after_other_load(lua_State *L, enum wait_outcome outcome, const struct message *reply)
@@ -175,8 +206,10 @@ int require_module(lua_State *L)
     lua_pushvalue(L, LOADER);
     lua_pushvalue(L, NAME);
     lua_pushvalue(L, ORIGIN);
-    lua_callk(L, 2, 1, 1, may_block ? run_inits : NULL);
-    return may_block ? run_inits(L, LUA_OK, 1) : keep_module(L);
+    if (may_block)
+        return run_inits(L, run_step(L, 2, 1), 1);
+    lua_call(L, 2, 1);
+    return keep_module(L);
 }
 
 int require_add_init(lua_State *L)

@@ -133,3 +133,15 @@ test.case("clearing the cache frees the old code", function()
     node:run(rounds)
     test.ok(test.build:find "address" or test.build:find "thread" or node:rss() - before < 10 << 20)
 end)
+
+kit.case("a module that fails in a coroutine of the program's own can be required again", function()
+    for _, step in ipairs { error, function(text) skynet.init(function() error(text, 0) end) end } do
+        package.loaded.flaky = nil
+        package.preload.flaky = function() step "not yet" end
+        local ok, failure = coroutine.resume(coroutine.create(require), "flaky")
+        test.eq(ok, false)
+        test.contains(failure, "not yet")
+        package.preload.flaky = function() return "loaded" end
+        test.eq(require "flaky", "loaded")
+    end
+end)

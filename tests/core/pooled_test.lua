@@ -32,6 +32,16 @@ test.case("a hook that a service leaves on its coroutine does not pass to a neig
     test.eq(b "return debug.gethook()", nil)
 end)
 
+test.case("a hook that a service sets while it loads does not pass to a neighbour", function()
+    test.service("room", function()
+        debug.sethook(function() end, "l")
+        kit.serve {}
+    end)
+    skynet.newservice "room"
+    local a = neighbours()
+    test.eq(a "return (select(2, debug.gethook()))", nil)
+end)
+
 test.case("globals, modules and the skynet table are each service's own", function()
     local a, b = neighbours()
     local path = test.write("counter.lua", "local n = 0; return function() n = n + 1; total = n; return n end")
@@ -87,6 +97,8 @@ test.case("a service that has ended leaves nothing in the state", function()
                 skynet.timeout(1e6, function() return data end)
                 skynet.fork(skynet.wait, {})
                 setmetatable({}, { __gc = function() end })
+                package.preload.waiting = function() coroutine.yield() end
+                coroutine.wrap(require)("waiting")
             ]])
             skynet.kill(agent)
         end

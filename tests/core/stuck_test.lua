@@ -119,3 +119,28 @@ test.case("memlimit harms its own service alone", function()
     test.eq(skynet.call(kit.probe(), "lua", "echo", 1), 1)
     skynet.kill(hog)
 end)
+
+-- At some heights of the stack, a `__close` needs it to grow.
+test.case("a lock is given up at memlimit", function()
+    local function try(_, _, height, in_coroutine)
+        local lock, kept = require "skynet.queue"(), nil
+        local function hoard()
+            while true do
+                kept = { kept }
+            end
+        end
+        local function starve(...)
+            skynet.memlimit(collectgarbage "count" * 1024 + 8192)
+            pcall(lock, hoard)
+            skynet.memlimit(1 << 30)
+            return ...
+        end
+        local run = in_coroutine and coroutine.wrap(starve) or starve
+        collectgarbage()
+        run(table.unpack({}, 1, height))
+        skynet.fork(lock, skynet.response(), true, "locked")
+    end
+    for i = 0, 100 do
+        test.eq(skynet.calltimeout(1000, kit.handler(try), "lua", i // 2, i % 2 == 1), "locked")
+    end
+end)
