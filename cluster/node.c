@@ -145,11 +145,11 @@ static enum send_result send_to_node(struct outlet *outlet, struct service *send
     return lane_send(&node->lane, sender, to, message);
 }
 
-static void forget_call(struct outlet *outlet, const struct address *to, uint32_t caller,
+static bool forget_call(struct outlet *outlet, const struct address *to, uint32_t caller,
                         int32_t session)
 {
     const struct cluster_node *node = CONTAINER_OF(outlet, struct cluster_node, outlet);
-    link_forget(peer_group(), node->lobby, caller, session);
+    return link_forget(peer_group(), node->lobby, caller, session);
 }
 
 static void describe_target(struct outlet *outlet, const struct address *to, char *text,

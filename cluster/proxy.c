@@ -51,10 +51,10 @@ static enum send_result forward(struct outlet *outlet, struct service *sender,
     return SEND_OK;
 }
 
-static void forget(struct outlet *outlet, const struct address *to, uint32_t caller,
+static bool forget(struct outlet *outlet, const struct address *to, uint32_t caller,
                    int32_t session)
 {
-    route_forget(&CONTAINER_OF(outlet, struct proxy, outlet)->target, caller, session);
+    return route_forget(&CONTAINER_OF(outlet, struct proxy, outlet)->target, caller, session);
 }
 
 static void describe(struct outlet *outlet, const struct address *to, char *text, size_t capacity)

@@ -59,7 +59,12 @@ int registry_add(const char *name, size_t size, uint32_t handle, struct error *e
         return fail(err, "a cluster name must have 1 to %d bytes", NAME_MAX_BYTES);
 
     pthread_mutex_lock(&lock);
-    const struct registration *taken = map_get_text(&by_name, name, size);
+    struct registration *taken = map_get_text(&by_name, name, size);
+    /* Nothing here sees a service on another node end, so its name may be given again. */
+    if (taken && !handle_is_local(taken->handle)) {
+        drop(taken);
+        taken = NULL;
+    }
     uint32_t owner = taken ? taken->handle : 0;
     if (!taken)
         insert(name, size, handle);

@@ -10,7 +10,7 @@
 /* Once, before any peer is reached. */
 int registry_start(struct error *err);
 
-/* Fails when the name is taken, empty or too long, or when the service has ended. */
+/* Fails when the name is a local service's, empty or too long, or when the service has ended. */
 int registry_add(const char *name, size_t size, uint32_t handle, struct error *err);
 void registry_remove(const char *name, size_t size);
 

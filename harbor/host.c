@@ -35,14 +35,12 @@ static void schedule(struct directory_host *host, struct reminder *reminder)
                    (MAX_OF(reminder->due_ns, now) - now) / NS_PER_MS + 1, 0);
 }
 
-static void log_line(struct directory_host *host, enum log_level level, const char *line)
+static void log_line(struct directory_host *host, enum log_level level, const void *kind,
+                     const char *line)
 {
-    if (level == LOG_LEVEL_ERROR)
-        log_error(NULL, "%s", line);
-    else if (level == LOG_LEVEL_WARNING)
-        log_warning(NULL, "harbor: %s", line);
-    else
-        log_info(NULL, "%s", line);
+    char *text = must_format("%s%s", level == LOG_LEVEL_WARNING ? "harbor: " : "", line);
+    log_formatted(level, kind, text);
+    free(text);
 }
 
 static uint32_t counter(struct directory_host *host)

@@ -208,9 +208,10 @@ enum send_result router_send(struct router *router, struct service *sender, uint
                      &(struct address){.handle = destination}, message);
 }
 
-void router_forget(struct router *router, uint32_t destination, uint32_t caller, int32_t session)
+bool router_forget(struct router *router, uint32_t destination, uint32_t caller, int32_t session)
 {
-    link_forget(router->group, existing_link(router, handle_node(destination)), caller, session);
+    return link_forget(router->group, existing_link(router, handle_node(destination)), caller,
+                       session);
 }
 
 bool router_tell(struct router *router, uint32_t node, const void *bytes, size_t size)

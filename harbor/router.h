@@ -49,7 +49,7 @@ void router_remove_member(struct router *router, uint32_t node, const char *caus
  * 0 in router_forget() if it is no longer known. */
 enum send_result router_send(struct router *router, struct service *sender, uint32_t destination,
                              struct message *message);
-void router_forget(struct router *router, uint32_t destination, uint32_t caller, int32_t session);
+bool router_forget(struct router *router, uint32_t destination, uint32_t caller, int32_t session);
 
 /* Any thread. Queues bytes for a member's `told`, in order. False means that its link is not up. */
 bool router_tell(struct router *router, uint32_t node, const void *bytes, size_t size);

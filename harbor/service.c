@@ -34,11 +34,13 @@ static enum send_result send_out(struct outlet *outlet, struct service *sender,
     return SEND_NO_SERVICE;
 }
 
-static void forget(struct outlet *outlet, const struct address *to, uint32_t caller,
+static bool forget(struct outlet *outlet, const struct address *to, uint32_t caller,
                    int32_t session)
 {
-    if (!(to->name && global_forget(name_of(to), caller, session)) && harbor_mesh.router)
-        router_forget(harbor_mesh.router, to->name ? 0 : to->handle, caller, session);
+    if (to->name && global_forget(name_of(to), caller, session))
+        return true;
+    return harbor_mesh.router &&
+           router_forget(harbor_mesh.router, to->name ? 0 : to->handle, caller, session);
 }
 
 static uint32_t resolve(struct outlet *outlet, const char *name, size_t size)

@@ -15,7 +15,7 @@ void directory_log(struct directory_host *host, enum log_level level, const char
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    host->log(host, level, line);
+    host->log(host, level, format, line);
 }
 
 static struct directory *directory_of(struct store_user *user)

@@ -26,7 +26,8 @@ struct directory_host {
     uint64_t (*unix_ms)(struct directory_host *host);
     /* Replaces the time at which the host calls reminder_ring() with `reminder->due_ns`. */
     void (*schedule)(struct directory_host *host, struct reminder *reminder);
-    void (*log)(struct directory_host *host, enum log_level level, const char *line);
+    void (*log)(struct directory_host *host, enum log_level level, const void *kind,
+                const char *line);
     void (*probe)(struct directory_host *host, const char *address, probe_done *done,
                   void *context);
     /* To a member's directory_told(). False means that its link is not up. */

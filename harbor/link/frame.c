@@ -45,7 +45,7 @@ static void write_hello(struct buffer *buffer, const struct hello *hello)
     writer_string(buffer, hello->purpose.bytes, hello->purpose.size);
     writer_uint32(buffer, hello->identity.node);
     writer_uint64(buffer, hello->identity.incarnation);
-    writer_uint64(buffer, hello->timeout_ms);
+    writer_uint64(buffer, hello->identity.timeout_ms);
     writer_binary(buffer, hello->identity.data, hello->identity.size);
 }
 
@@ -183,7 +183,7 @@ static bool read_hello(struct reader *reader, struct hello *hello)
     struct link_hello *identity = &hello->identity;
     return read_slice(reader, &hello->purpose) && reader_uint32(reader, &identity->node) &&
            reader_uint64(reader, &identity->incarnation) &&
-           reader_uint64(reader, &hello->timeout_ms) &&
+           reader_uint64(reader, &hello->identity.timeout_ms) &&
            reader_string(reader, &identity->data, &identity->size) &&
            identity->size <= LINK_HELLO_DATA_MAX;
 }

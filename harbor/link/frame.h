@@ -65,7 +65,6 @@ struct move {
 struct hello {
     struct slice purpose;
     struct link_hello identity; /* its data is not terminated */
-    uint64_t timeout_ms;
 };
 
 enum verdict {

@@ -71,8 +71,7 @@ static void write_hello(struct link_connection *connection, struct buffer *text)
     struct hello hello = {
         .purpose = {group->purpose, strlen(group->purpose)},
         .identity = {group->node, host->incarnation, group->hello_data.bytes,
-                     group->hello_data.size},
-        .timeout_ms = host->timeout_ns / NS_PER_MS,
+                     group->hello_data.size, host->timeout_ns / NS_PER_MS},
     };
     frame_write(text, &(struct frame){.kind = FRAME_HELLO, .hello = hello});
 }

@@ -30,7 +30,7 @@ struct link_host {
 
     /* Any thread, for these five. */
     uint64_t (*now_ns)(struct link_host *host);
-    void (*log)(struct link_host *host, enum log_level level, const char *line);
+    void (*log)(struct link_host *host, enum log_level level, const void *kind, const char *line);
     void (*fail_call)(struct link_host *host, uint32_t caller, int32_t session, const char *cause);
     void (*defer)(struct link_host *host, struct task *task);
     void (*tick_soon)(struct link_host *host);

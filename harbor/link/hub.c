@@ -31,7 +31,7 @@ void hub_log(struct link_hub *hub, enum log_level level, const char *format, ...
     va_start(arguments, format);
     vsnprintf(line, sizeof line, format, arguments);
     va_end(arguments);
-    hub->host->log(hub->host, level, line);
+    hub->host->log(hub->host, level, format, line);
 }
 
 void copy_cause(char cause[CAUSE_CAPACITY], struct slice words)

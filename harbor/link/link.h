@@ -27,6 +27,7 @@ struct link_hello {
     uint64_t incarnation; /* differs in each of its lives */
     const char *data;     /* the owner's; terminated */
     size_t size;
+    uint64_t timeout_ms; /* its `node_timeout` */
 };
 
 enum link_state {
@@ -150,7 +151,7 @@ enum send_result link_send(struct link *link, struct service *sender, const stru
 void link_note_crowded(uint32_t receiver);
 
 /* Any thread. An outlet's `forget`. `link` is where the call may still be waiting, or NULL. */
-void link_forget(struct link_group *group, struct link *link, uint32_t caller, int32_t session);
+bool link_forget(struct link_group *group, struct link *link, uint32_t caller, int32_t session);
 
 /* Any thread. Queues bytes for the peer's `control`, in order with other such bytes. False means
  * that the link is not up or that they are over LINK_CONTROL_MAX. */

@@ -51,14 +51,10 @@ static uint64_t now_ns(struct link_host *host)
     return clock_now_ns();
 }
 
-static void log_line(struct link_host *host, enum log_level level, const char *line)
+static void log_line(struct link_host *host, enum log_level level, const void *kind,
+                     const char *line)
 {
-    if (level == LOG_LEVEL_ERROR)
-        log_error(NULL, "%s", line);
-    else if (level == LOG_LEVEL_WARNING)
-        log_warning(NULL, "%s", line);
-    else
-        log_info(NULL, "%s", line);
+    log_formatted(level, kind, line);
 }
 
 static void fail_call(struct link_host *host, uint32_t caller, int32_t session, const char *cause)

@@ -31,9 +31,8 @@ static void refuse(struct link *link, const struct arrival *arrival, enum send_r
     const struct envelope *envelope = &arrival->envelope;
     const char *cause = route_refusal(result);
     if (!(envelope->type & ENVELOPE_CALL)) {
-        /* As on one node, a send to a service that has ended is not remarkable. */
-        if (result == SEND_NO_SERVICE &&
-            (!envelope->to.name.bytes || envelope->type == PTYPE_WATCH))
+        /* A watch may well be taken back after its service has ended. */
+        if (result == SEND_NO_SERVICE && envelope->type == PTYPE_WATCH)
             return;
         char target[CAUSE_CAPACITY];
         if (envelope->to.name.bytes)

@@ -17,7 +17,7 @@ void session_bind(struct link *link, const struct hello *peer)
 {
     link->peer = peer->identity;
     link->peer.data = must_copy(peer->identity.data, peer->identity.size);
-    uint64_t timeout_ms = MIN_OF(peer->timeout_ms, link->host->timeout_ns / NS_PER_MS);
+    uint64_t timeout_ms = MIN_OF(link->peer.timeout_ms, link->host->timeout_ns / NS_PER_MS);
     link->heartbeat_ns =
         MAX_OF(timeout_ms * NS_PER_MS / HEARTBEATS_PER_TIMEOUT, SHORTEST_HEARTBEAT_NS);
     map_put(&link->group->bound, link->peer.incarnation, link);

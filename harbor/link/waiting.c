@@ -126,12 +126,14 @@ uint64_t waiting_fail(struct link *link)
     return sends;
 }
 
-void link_forget(struct link_group *group, struct link *link, uint32_t caller, int32_t session)
+bool link_forget(struct link_group *group, struct link *link, uint32_t caller, int32_t session)
 {
     uint64_t key = call_key(caller, session);
+    bool was_waiting = false;
     if (link) {
         pthread_mutex_lock(&link->lock);
         struct waiter *waiter = map_remove(&link->waiting_calls, key);
+        was_waiting = waiter != NULL;
         if (waiter) {
             list_remove(&waiter->link);
             link->waiting_bytes -= weight_of(waiter);
@@ -141,6 +143,7 @@ void link_forget(struct link_group *group, struct link *link, uint32_t caller, i
         pthread_mutex_unlock(&link->lock);
     }
     calls_remove(&group->calls, key);
+    return was_waiting;
 }
 
 static void give_up(struct link *link)

@@ -196,6 +196,14 @@ DEFINE_LOG_FUNCTION(log_info, LOG_LEVEL_INFO)
 DEFINE_LOG_FUNCTION(log_warning, LOG_LEVEL_WARNING)
 DEFINE_LOG_FUNCTION(log_error, LOG_LEVEL_ERROR)
 
+void log_formatted(enum log_level level, const void *kind, const char *text)
+{
+    if (!log_is_wanted(level))
+        return;
+    struct log_line line = make_line(NULL, level, text, strlen(text));
+    add_line(&line, NULL, level == LOG_LEVEL_WARNING ? kind : NULL);
+}
+
 void log_reopen(void)
 {
     log_queue_reopen();

@@ -29,6 +29,8 @@ void log_debug(const struct service *about, const char *format, ...) PRINTF_LIKE
 void log_info(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
 void log_warning(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
 void log_error(const struct service *about, const char *format, ...) PRINTF_LIKE(2);
+/* For a line that is formatted already. A warning's `kind` is the format that it was made from. */
+void log_formatted(enum log_level level, const void *kind, const char *text);
 
 /* On SIGHUP: reopens the file, or sends the log service its PTYPE_SYSTEM message. */
 void log_reopen(void);

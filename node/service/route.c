@@ -175,7 +175,7 @@ uint32_t route_find(const char *text, size_t size)
     return outlet && outlet->find ? outlet->find(outlet, text, size) : 0;
 }
 
-void route_forget(const struct address *to, uint32_t caller, int32_t session)
+bool route_forget(const struct address *to, uint32_t caller, int32_t session)
 {
     const struct service *receiver = to->outlet ? NULL : handle_pin(to->handle);
     struct address target = *to;
@@ -183,10 +183,11 @@ void route_forget(const struct address *to, uint32_t caller, int32_t session)
         target = (struct address){.handle = to->handle};
         target.outlet = receiver ? receiver->outlet : handle_is_local(to->handle) ? NULL : harbor;
     }
-    if (target.outlet && target.outlet->forget)
-        target.outlet->forget(target.outlet, &target, caller, session);
+    bool was_waiting = target.outlet && target.outlet->forget &&
+                       target.outlet->forget(target.outlet, &target, caller, session);
     if (receiver)
         handle_unpin();
+    return was_waiting;
 }
 
 static void describe_handle(const char *name, uint32_t handle, char *text, size_t capacity)

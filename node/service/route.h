@@ -31,8 +31,9 @@ struct outlet {
      * be paused with valve_hold(), or NULL. */
     enum send_result (*send)(struct outlet *outlet, struct service *sender,
                              const struct address *to, struct message *message);
-    /* Optional. The caller has stopped waiting, so nothing need be kept for this call. */
-    void (*forget)(struct outlet *outlet, const struct address *to, uint32_t caller,
+    /* Optional. The caller has stopped waiting, so nothing need be kept for this call. True
+     * means that it was still waiting here, and will never be sent. */
+    bool (*forget)(struct outlet *outlet, const struct address *to, uint32_t caller,
                    int32_t session);
     /* Optional. Writes the target as errors show it, such as "@bank on node db". */
     void (*describe)(struct outlet *outlet, const struct address *to, char *text, size_t capacity);
@@ -71,8 +72,9 @@ bool route_parse(const char *text, size_t size, struct address *address);
  * the locks of an outlet. */
 uint32_t route_find(const char *text, size_t size);
 
-/* Tells the outlet behind `to`, if any, that the caller has stopped waiting. */
-void route_forget(const struct address *to, uint32_t caller, int32_t session);
+/* Tells the outlet behind `to`, if any, that the caller has stopped waiting. True means that the
+ * call was never sent. */
+bool route_forget(const struct address *to, uint32_t caller, int32_t session);
 
 /* Writes a target as errors show it: "BANK (:02000011 on node 2)". `answerer` may be 0. */
 void route_describe(const struct address *to, uint32_t answerer, char *text, size_t capacity);

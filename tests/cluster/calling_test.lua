@@ -155,3 +155,14 @@ test.case("a datacenter is shared only by a node that opens it", function()
     test.eq(db:run(datacenter.get, "motd"), "hello")
     test.eq(datacenter.get "motd", nil)
 end)
+
+test.case("a name for a service elsewhere in the mesh can be given to its successor", function()
+    local a, b = test.mesh(2)
+    cluster.reload { mesh = (probe.offer(a)) }
+    for _ = 1, 2 do
+        local handle = b:run(probe.start)
+        a:run(cluster.register, "far", handle)
+        test.eq(cluster.call("mesh", "@far", "who"), handle)
+        test.raises(cluster.call, "mesh", "@far", "exit")
+    end
+end)

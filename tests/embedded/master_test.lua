@@ -291,3 +291,20 @@ test.case("what a node gives up while it is declared down stays gone when it rej
     b:run(set, "after", "all that it had queued")
     test.eq(a:run(is_listed, dropped), false)
 end)
+
+test.case("a node with a longer node_timeout than the master's keeps to the shorter", function()
+    local a, b = test.mesh(2, {
+        config = function(id) return { node_timeout = id == 1 and 1 or 60 } end,
+    })
+    a:run(set, "flag", "old")
+    skynet.sleep(150)
+    test.ok(not a:output():find "declared down")
+    b:freeze()
+    a:run(set, "flag", "new")
+    a:freeze()
+    b:thaw()
+    local reading = b:async(get, "flag")
+    b:run(skynet.sleep, 10)
+    a:thaw()
+    test.eq(reading:join(), "new")
+end)

@@ -90,3 +90,22 @@ drill.case("the death of one node of three leaves the others' calls alone", { no
         test.eq(net[1]:run(drill.call, second, "parked"), 1)
         test.eq(kept.done, false)
     end)
+
+drill.case("sends to a service that has ended are logged, and hide no other warning", {},
+    function(net)
+        local gone, target = net:service(2), net:service(1)
+        net[2]:run(function() require("skynet.manager").kill(gone.handle) end)
+        net[2]:run(drill.call, target, "echo")
+        net[1]:run(function()
+            for _ = 1, 40 do
+                drill.send(gone, "echo")
+                gone.handle = gone.handle + 1
+            end
+            pcall(drill.call, gone, "echo")
+        end)
+        net[2]:logged(("dropped a message from .* to :%08x: no such service"):format(gone.handle))
+        net[1]:kill()
+        test.raises(net[2].run, net[2], drill.call, target, "echo")
+        net[2]:run(drill.send, target, "echo")
+        net[2]:logged "undelivered send"
+    end)

@@ -35,10 +35,11 @@ static void schedule(struct directory_host *host, struct reminder *reminder)
               reminder);
 }
 
-static void log_line(struct directory_host *host, enum log_level level, const char *line)
+static void log_line(struct directory_host *host, enum log_level level, const void *kind,
+                     const char *line)
 {
     struct sim_machine *machine = node_of(host)->machine;
-    machine->host.log(&machine->host, level, line);
+    machine->host.log(&machine->host, level, kind, line);
 }
 
 static uint32_t handle_counter(struct directory_host *host)

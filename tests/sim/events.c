@@ -113,7 +113,8 @@ static uint64_t now_ns(struct link_host *host)
     return machine_of(host)->sim->now_ns;
 }
 
-static void log_line(struct link_host *host, enum log_level level, const char *line)
+static void log_line(struct link_host *host, enum log_level level, const void *kind,
+                     const char *line)
 {
     struct sim_machine *machine = machine_of(host);
     if (!machine->hub)

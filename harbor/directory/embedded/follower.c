@@ -10,6 +10,7 @@ struct follower {
     struct reminder reminder;
     bool is_welcome;
     uint64_t lease, lease_until_ns;
+    uint64_t term_ns; /* of a lease: the shorter `node_timeout`, this node's or the holder's */
     uint64_t last_attempt_ns; /* the dials under way began after this */
     void (*closed)(void);
 };
@@ -48,8 +49,7 @@ static uint64_t now_of(struct follower *follower)
 /* Counted from before the holder heard of it, so it ends here first. */
 static void renew(struct follower *follower, uint64_t from_ns)
 {
-    follower->lease_until_ns =
-        MAX_OF(follower->lease_until_ns, from_ns + follower->host->timeout_ns);
+    follower->lease_until_ns = MAX_OF(follower->lease_until_ns, from_ns + follower->term_ns);
     follower->user->renewed(follower->user, follower->lease_until_ns);
 }
 
@@ -60,7 +60,7 @@ static void ping(struct reminder *reminder)
         return;
     uint64_t now_ns = now_of(follower);
     channel_send(&follower->channel, &(struct note){NOTE_PING, now_ns, follower->lease});
-    reminder_set(follower->host, reminder, now_ns + follower->host->timeout_ns / PINGS_PER_LEASE);
+    reminder_set(follower->host, reminder, now_ns + follower->term_ns / PINGS_PER_LEASE);
 }
 
 static void handle(struct channel *channel, const struct note *note)
@@ -100,6 +100,18 @@ static void report_away(struct follower *follower, const char *what, const char 
         follower->user->away(follower->user, text.text);
 }
 
+/* A holder that comes back with a shorter term grants no more than that to the lease in hand. */
+static void agree_on_term(struct follower *follower, uint64_t holder_timeout_ms)
+{
+    uint64_t term_ms = MIN_OF(follower->host->timeout_ns / NS_PER_MS, holder_timeout_ms);
+    uint64_t term_ns = MAX_OF(term_ms, 1) * NS_PER_MS;
+    if (term_ns < follower->term_ns && follower->lease_until_ns) {
+        follower->lease_until_ns -= MIN_OF(follower->lease_until_ns, follower->term_ns - term_ns);
+        follower->user->renewed(follower->user, follower->lease_until_ns);
+    }
+    follower->term_ns = term_ns;
+}
+
 static void up(void *context, struct link *link, const struct link_hello *peer)
 {
     struct follower *follower = context;
@@ -110,6 +122,7 @@ static void up(void *context, struct link *link, const struct link_hello *peer)
     channel_send(&follower->channel, &(struct note){NOTE_HELLO, revision, follower->lease});
     if (follower->lease)
         report_away(follower, "is starting", "");
+    agree_on_term(follower, peer->timeout_ms);
 }
 
 static void down(void *context, struct link *link, const char *cause)
