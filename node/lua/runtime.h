@@ -354,8 +354,11 @@ void interrupt_set_sampler(void (*function)(lua_State *L, struct service *servic
 int interrupt_unwind(lua_State *L, struct host *host);
 /* Outside Lua, once it has. */
 void interrupt_end_unwinding(struct vm *vm, lua_State *thread);
+
+/* ---- coroutines.c */
+
 /* Replaces coroutine.resume, wrap and close with ones that know of fibers and of `active`. */
-void interrupt_open(lua_State *L);
+void coroutines_open(lua_State *L);
 
 /* ---- trace.c */
 

@@ -162,7 +162,7 @@ static void prepare(lua_State *L)
     shared_open_base(L);
     search_open(L);
     loader_set_paths(L);
-    interrupt_open(L);
+    coroutines_open(L);
     lua_getglobal(L, "os");
     lua_pushcfunction(L, exit_process);
     lua_setfield(L, -2, "exit");

@@ -188,3 +188,24 @@ kit.case("a killed coroutine closes those that blocked under it, and so frees th
     test.eq(nested.status(holder), "dead")
     test.eq(lock(tostring, 1), "1")
 end)
+
+test.case("resume and wrap pass values and errors as Lua's own do", function()
+    local many = {}
+    for i = 1, 300 do
+        many[i] = i
+    end
+    local function echo(...)
+        error(coroutine.yield(...), 0)
+    end
+    local thread = coroutine.create(echo)
+    test.eq({ coroutine.resume(thread, table.unpack(many)) }, { true, table.unpack(many) })
+    test.eq({ coroutine.resume(thread, many) }, { false, many })
+    test.eq({ coroutine.resume(thread, 1, 2) }, { false, "cannot resume dead coroutine" })
+    test.eq({ coroutine.resume(skynet.fork(type, 1), 1, 2) },
+        { false, "cannot resume a coroutine that skynet is scheduling" })
+    test.eq({ coroutine.wrap(function() return table.unpack(many) end)() }, many)
+    local wrapped = coroutine.wrap(echo)
+    test.eq({ wrapped(1, nil, 3) }, { 1, nil, 3 })
+    test.raises("given", wrapped, "given")
+    test.raises("dead coroutine", wrapped)
+end)
