@@ -1,15 +1,17 @@
 /* The functions of Lua's base library that would otherwise see a proxy's inner workings. */
-#include "node/shared/view.h"
+#include "node/shared/proxy.h"
 
 static int base_rawget(lua_State *L)
 {
-    luaL_checktype(L, 1, LUA_TTABLE);
-    luaL_checkany(L, 2);
-    lua_pushvalue(L, 2);
-    if (lua_rawget(L, 1) == LUA_TNIL) {
-        lua_pushvalue(L, 2);
-        proxy_rawget(L, 1);
+    if (UNLIKELY(lua_type(L, 1) != LUA_TTABLE || lua_gettop(L) != 2)) {
+        luaL_checktype(L, 1, LUA_TTABLE);
+        luaL_checkany(L, 2);
     }
+    lua_pushvalue(L, 2);
+    if (lua_rawget(L, 1) != LUA_TNIL || lua_rawgetp(L, 1, &proxy_table_key) == LUA_TNIL)
+        return 1;
+    lua_pushvalue(L, 2);
+    proxy_rawget(L, 1);
     return 1;
 }
 
@@ -24,8 +26,14 @@ static int base_rawlen(lua_State *L)
 static int base_getmetatable(lua_State *L)
 {
     luaL_checkany(L, 1);
-    if (!lua_getmetatable(L, 1) ||
-        (luaL_getmetafield(L, 1, "__metatable") != LUA_TNIL && view_at(L, -1)))
+    if (!lua_getmetatable(L, 1)) {
+        lua_pushnil(L);
+        return 1;
+    }
+    lua_pushliteral(L, "__metatable");
+    if (LIKELY(lua_rawget(L, -2) == LUA_TNIL))
+        lua_pushvalue(L, -2);
+    else if (view_at(L, -1))
         lua_pushnil(L);
     return 1;
 }

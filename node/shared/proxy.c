@@ -3,7 +3,8 @@
  * A proxy starts cold: it is two raw fields, and every read is a call of C that looks in the
  * snapshot. A table that is read often turns hot: it gets a metatable of its own whose
  * `__index` is a cache, so that the VM finds its fields without leaving Lua. The cache is weak, and
- * goes with the proxy, so what a reader has stopped using is collected either way. */
+ * goes with the proxy, so what a reader has stopped using is collected either way. A small hot
+ * table that is often asked for what it lacks gets a complete cache. */
 #include "node/shared/proxy.h"
 
 #include "node/codec/format.h"
@@ -220,15 +221,10 @@ static int replace_with_next(lua_State *L, const struct place *place)
     return 1;
 }
 
-static ALWAYS_INLINE int next_of_any(lua_State *L, int index)
+int proxy_next(lua_State *L, int index)
 {
     struct place place;
     return find_place(L, index, &place) ? replace_with_next(L, &place) : lua_next(L, index);
-}
-
-int proxy_next(lua_State *L, int index)
-{
-    return next_of_any(L, index);
 }
 
 lua_Unsigned proxy_rawlen(lua_State *L, int index)
@@ -242,12 +238,21 @@ lua_Unsigned proxy_rawlen(lua_State *L, int index)
 
 /* ---- Metamethods */
 
+/* For `next`, with the table's metatable above its two arguments. */
+static NEVER_INLINE int next_of_object(lua_State *L)
+{
+    bool may_be_proxy = lua_rawgetp(L, 1, &proxy_table_key) != LUA_TNIL;
+    lua_settop(L, 2);
+    return may_be_proxy ? proxy_next(L, 1) : lua_next(L, 1);
+}
+
 int proxy_lua_next(lua_State *L)
 {
-    luaL_checktype(L, 1, LUA_TTABLE);
-    if (UNLIKELY(lua_gettop(L) != 2))
+    if (UNLIKELY(lua_type(L, 1) != LUA_TTABLE))
+        luaL_checktype(L, 1, LUA_TTABLE);
+    if (lua_gettop(L) != 2)
         lua_settop(L, 2);
-    if (next_of_any(L, 1))
+    if (UNLIKELY(lua_getmetatable(L, 1)) ? next_of_object(L) : lua_next(L, 1))
         return 2;
     lua_pushnil(L);
     return 1;
@@ -295,26 +300,11 @@ static void push_pairs(lua_State *L, int view_index)
 /* For a metamethod, whose first argument is a proxy or a cache. */
 static ALWAYS_INLINE struct place place_of_self(lua_State *L)
 {
-    luaL_checktype(L, 1, LUA_TTABLE);
+    if (UNLIKELY(lua_type(L, 1) != LUA_TTABLE))
+        luaL_checktype(L, 1, LUA_TTABLE);
     lua_rawgetp(L, 1, &proxy_table_key);
     return place_in(L, lua_touserdata(L, VIEW_UPVALUE), VIEW_UPVALUE,
                     (uint32_t)lua_tointeger(L, -1));
-}
-
-static int get_length(lua_State *L)
-{
-    lua_pushinteger(L, place_of_self(L).table->length);
-    return 1;
-}
-
-static void push_length(lua_State *L, int view_index)
-{
-    if (lua_getiuservalue(L, view_index, VIEW_LENGTH) != LUA_TNIL)
-        return;
-    lua_pushvalue(L, view_index);
-    lua_pushcclosure(L, get_length, 1);
-    lua_copy(L, -1, -2);
-    lua_setiuservalue(L, view_index, VIEW_LENGTH);
 }
 
 static int refuse_write(lua_State *L)
@@ -327,7 +317,7 @@ static int refuse_write(lua_State *L)
     return luaL_error(L, "cannot set field %s: a shared table is read-only", lua_tostring(L, -1));
 }
 
-/* Replaces the value on top with a metatable that has it as `__index`. */
+/* Replaces the value on top with a metatable that has it as `__index`, and room for `__len`. */
 static void make_metatable(lua_State *L, int view_index, bool is_list)
 {
     lua_createtable(L, 0, 4 + is_list);
@@ -339,17 +329,69 @@ static void make_metatable(lua_State *L, int view_index, bool is_list)
     lua_setfield(L, -2, "__pairs");
     lua_pushvalue(L, view_index);
     lua_setfield(L, -2, "__metatable");
-    if (is_list) {
-        push_length(L, view_index);
+}
+
+static int get_known_length(lua_State *L)
+{
+    lua_pushvalue(L, lua_upvalueindex(1));
+    return 1;
+}
+
+/* Pops a cache, for the proxy below it. */
+static void set_cache(lua_State *L, int view_index, uint32_t length)
+{
+    make_metatable(L, view_index, length > 0);
+    if (length > 0) {
+        lua_pushinteger(L, length);
+        lua_pushcclosure(L, get_known_length, 1);
         lua_setfield(L, -2, "__len");
     }
+    lua_setmetatable(L, -2);
+}
+
+/* True by chance, and less often for a larger table. */
+static inline bool is_time_to_heat(const struct place *place)
+{
+    struct view *view = place->view;
+    uint64_t odds = HEAT_ODDS + (uint64_t)HEAT_ODDS_PER_ENTRY * snapshot_entries(place->table);
+    view->dice = view->dice * 1664525 + 1013904223;
+    return UNLIKELY(view->dice * odds <= UINT32_MAX);
+}
+
+static bool is_cacheable(lua_State *L, int index)
+{
+    return lua_type(L, index) != LUA_TSTRING || lua_rawlen(L, index) <= LONGEST_CACHED_STRING;
+}
+
+/* Gives the proxy a cache that has all of the table, so that the VM also knows by itself what is
+ * absent. That one cannot be weak, so it is kept only for a while. */
+static NEVER_INLINE void complete_cache(lua_State *L, const struct place *place)
+{
+    luaL_checkstack(L, 2 * SLOTS_TO_READ, NULL);
+    lua_createtable(L, (int)place->table->positions, (int)place->table->pairs);
+    int cache = lua_gettop(L), key = cache + 1;
+    for (lua_pushnil(L); fetch_next(L, place, key); lua_settop(L, key)) {
+        if (!is_cacheable(L, -1) || !is_cacheable(L, -2))
+            return;
+        lua_copy(L, -1, key);
+        lua_insert(L, -2);
+        lua_rawset(L, cache);
+    }
+    view_fetch_table(L, place->view, place->view_index, place->number);
+    warmth_keep(L, place->view_index);
+    lua_pushvalue(L, cache);
+    set_cache(L, place->view_index, place->table->length);
 }
 
 static int fill_cache(lua_State *L)
 {
     struct place place = place_of_self(L);
-    if (fetch_field(L, &place, 2) &&
-        (lua_type(L, -1) != LUA_TSTRING || lua_rawlen(L, -1) <= LONGEST_CACHED_STRING)) {
+    if (!fetch_field(L, &place, 2)) {
+        if (snapshot_entries(place.table) <= SMALL_TABLE && is_time_to_heat(&place)) {
+            complete_cache(L, &place);
+            lua_pushnil(L);
+        }
+    } else if (is_cacheable(L, -1)) {
         lua_pushvalue(L, 2);
         lua_pushvalue(L, -2);
         lua_rawset(L, 1);
@@ -375,23 +417,32 @@ void proxy_turn_hot(lua_State *L, struct view *view, int view_index, uint32_t nu
         lua_setiuservalue(L, view_index, VIEW_CACHE_METATABLE);
     }
     lua_setmetatable(L, -2);
-    make_metatable(L, view_index, table.length > 0);
-    lua_setmetatable(L, -2);
+    set_cache(L, view_index, table.length);
+}
+
+/* For a metamethod of a cold proxy. */
+static ALWAYS_INLINE struct place place_to_read(lua_State *L)
+{
+    struct place place = place_of_self(L);
+    if (is_time_to_heat(&place)) {
+        lua_pushvalue(L, 1);
+        proxy_turn_hot(L, place.view, VIEW_UPVALUE, place.number);
+        if (snapshot_entries(place.table) > SMALL_TABLE)
+            warmth_keep(L, VIEW_UPVALUE);
+    }
+    return place;
 }
 
 static int read_cold(lua_State *L)
 {
-    struct place place = place_of_self(L);
-    struct view *view = place.view;
-    uint64_t odds = HEAT_ODDS + (uint64_t)HEAT_ODDS_PER_ENTRY * snapshot_entries(place.table);
-    view->dice = view->dice * 1664525 + 1013904223;
-    if (UNLIKELY(view->dice * odds <= UINT32_MAX)) {
-        lua_pushvalue(L, 1);
-        proxy_turn_hot(L, view, VIEW_UPVALUE, place.number);
-        if (snapshot_entries(place.table) > SMALL_TABLE)
-            warmth_keep(L, VIEW_UPVALUE);
-    }
+    struct place place = place_to_read(L);
     fetch_field(L, &place, 2);
+    return 1;
+}
+
+static int get_length(lua_State *L)
+{
+    lua_pushinteger(L, place_to_read(L).table->length);
     return 1;
 }
 
@@ -403,6 +454,11 @@ void proxy_push_metatable(lua_State *L, int view_index, bool is_list)
     lua_pushvalue(L, view_index);
     lua_pushcclosure(L, read_cold, 1);
     make_metatable(L, view_index, is_list);
+    if (is_list) {
+        lua_pushvalue(L, view_index);
+        lua_pushcclosure(L, get_length, 1);
+        lua_setfield(L, -2, "__len");
+    }
     lua_copy(L, -1, -2);
     lua_setiuservalue(L, view_index, (int)part);
 }

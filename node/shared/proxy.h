@@ -14,7 +14,6 @@ enum view_part {
     VIEW_LIST_METATABLE,
     VIEW_CACHE_METATABLE,
     VIEW_PAIRS,
-    VIEW_LENGTH,
     VIEW_FUNCTIONS, /* those loaded, by their word */
     VIEW_KEPT,      /* a list of proxies: see warmth.c */
     VIEW_PARTS = VIEW_KEPT

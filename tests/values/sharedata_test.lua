@@ -46,6 +46,32 @@ test.case("a shared table reads like a plain one, cold and hot", function()
     end
 end)
 
+test.case("a table that is often asked for what it lacks stays right", function()
+    local function version(n)
+        return { row = { n, { n }, name = "v" .. n, part = { n = n } }, text = { ("x"):rep(2000) } }
+    end
+    sharedata.new("optional", version(1))
+    local root = sharedata.query "optional"
+    local row, text = root.row, root.text
+    for n = 1, 3 do
+        for i = 1, 3000 do
+            assert(row.missing == nil and row[3] == nil and text.missing == nil)
+            assert(row[2][1] == n and row.part.n == n and #row == 2 and #text[1] == 2000)
+            if i % 100 == 0 then
+                collectgarbage "step"
+            end
+        end
+        test.eq(row, version(n).row)
+        test.raises("cannot set field name", function() row.name = 1 end)
+        sharedata.update("optional", version(n + 1))
+        skynet.yield()
+    end
+    sharedata.update("optional", { row = { missing = true } })
+    skynet.yield()
+    test.eq({ row.missing, #row, row.name }, { true, 0 })
+    test.raises("no longer exists", function() return text.missing end)
+end)
+
 test.case("walks may nest, restart anywhere, and go on across an update", function()
     local function version(value)
         local rows = {}
