@@ -172,7 +172,7 @@ static int l_killthread(lua_State *L)
 
 static int l_now(lua_State *L)
 {
-    lua_pushinteger(L, (lua_Integer)(clock_program_ns() / NS_PER_CS));
+    lua_pushinteger(L, (lua_Integer)clock_program_cs());
     return 1;
 }
 
@@ -193,11 +193,16 @@ static int l_starttime(lua_State *L)
  * also replace skynet.now to move a game's calendar. */
 static int l_time(lua_State *L)
 {
-    if (api_push_replacement(L, host_required(L), "now", l_now))
+    lua_Number now_cs;
+    slot_push(L, host_required(L), SLOT_LOADED);
+    if (lua_getfield(L, -1, "skynet") == LUA_TTABLE && lua_getfield(L, -1, "now") != LUA_TNIL &&
+        UNLIKELY(lua_tocfunction(L, -1) != l_now)) {
         lua_call(L, 0, 1);
-    else
-        l_now(L);
-    lua_pushnumber(L, lua_tonumber(L, -1) / 100 + (lua_Number)clock_start_time());
+        now_cs = lua_tonumber(L, -1);
+    } else {
+        now_cs = (lua_Number)clock_program_cs();
+    }
+    lua_pushnumber(L, now_cs / 100 + (lua_Number)clock_start_time());
     return 1;
 }
 

@@ -1,5 +1,5 @@
 --- Services whose code is a function, one for each name on the node.
-local runtime = require "skynet.runtime"
+local is_gone = require("skynet.runtime").is_gone
 local skynet = require "skynet"
 
 local service = {}
@@ -34,7 +34,7 @@ end
 ---@return integer handle
 function service.query(name)
     local handle = found[name]
-    if not handle or runtime.is_gone(handle) then
+    if not handle or is_gone(handle) then
         handle = ask("query", name)
         found[name] = handle
     end

@@ -1,5 +1,7 @@
 #include "node/base/clock.h"
 
+#include "node/base/base.h"
+
 #include <stdatomic.h>
 #include <time.h>
 
@@ -9,6 +11,7 @@ static uint64_t start_time;
 /* Added to the monotonic clock, modulo 2^64, it gives the time since `start_time`. */
 static uint64_t program_offset_ns;
 static _Atomic uint64_t skipped_ns;
+static _Atomic int64_t reached_cs;
 
 static uint64_t read_clock(clockid_t clock)
 {
@@ -32,6 +35,22 @@ uint64_t clock_now_ns(void)
 uint64_t clock_program_ns(void)
 {
     return clock_now_ns() + program_offset_ns + clock_skipped_ns();
+}
+
+uint64_t clock_program_cs(void)
+{
+    uint64_t coarse_ns =
+        read_clock(CLOCK_MONOTONIC_COARSE) + program_offset_ns + clock_skipped_ns();
+    /* Just after the start it may lag to below zero. */
+    int64_t coarse_cs = (int64_t)coarse_ns / (int64_t)NS_PER_CS;
+    return (uint64_t)MAX_OF(coarse_cs, atomic_load_explicit(&reached_cs, memory_order_relaxed));
+}
+
+void clock_reach(uint64_t program_ns)
+{
+    int64_t cs = (int64_t)(program_ns / NS_PER_CS), known = reached_cs;
+    while (known < cs && !atomic_compare_exchange_weak(&reached_cs, &known, cs))
+        continue;
 }
 
 void clock_skip(uint64_t ns)

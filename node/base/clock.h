@@ -20,6 +20,11 @@ uint64_t clock_program_ns(void);
 void clock_skip(uint64_t ns);
 uint64_t clock_skipped_ns(void);
 
+/* clock_program_ns() in centiseconds, and cheaper. It may lag by a tick of the kernel, but is the
+ * same for all threads, never goes back, and is never behind a time given to clock_reach(). */
+uint64_t clock_program_cs(void);
+void clock_reach(uint64_t program_ns);
+
 /* The second in which the node started, as Unix time. */
 uint64_t clock_start_time(void);
 

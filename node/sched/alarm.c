@@ -60,6 +60,8 @@ void alarms_ring_due(void)
     blocked_until_ns = 0;
     for (struct heap_item *item; (item = heap_take(&alarms, now_ns));) {
         struct alarm *alarm = CONTAINER_OF(item, struct alarm, item);
+        /* First, so that whoever learns of the alarm finds that its time has come. */
+        clock_reach(now_ns);
         alarm->ring(alarm, now_ns);
     }
     unlock();

@@ -258,7 +258,7 @@ uint32_t skynet_current_handle(void)
 
 uint64_t skynet_now(void)
 {
-    return clock_program_ns() / NS_PER_CS;
+    return clock_program_cs();
 }
 
 void skynet_debug_memory(const char *label)

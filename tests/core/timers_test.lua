@@ -34,6 +34,24 @@ test.case("no timer fires early", { real_time = true }, function()
     end
 end)
 
+test.case("now never goes back, nor shows less than a sleep", { real_time = true }, function()
+    test.service("sleeper", function()
+        local own = require "skynet"
+        own.start(function()
+            own.dispatch("lua", function()
+                own.sleep(1)
+                own.retpack(own.now())
+            end)
+        end)
+    end)
+    local sleeper = skynet.newservice "sleeper"
+    for _ = 1, 20 do
+        local before = skynet.now()
+        local there = skynet.call(sleeper, "lua")
+        test.ok(before + 1 <= there and there <= skynet.now())
+    end
+end)
+
 kit.case("a timer of 300 days waits for them", function()
     local day, fired_at = 24 * 3600 * 100, nil
     local began = skynet.now()

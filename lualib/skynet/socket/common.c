@@ -186,7 +186,7 @@ static void push_report(lua_State *L, const struct socket_report *report)
     set_integer(L, "id", (uint64_t)report->id);
     set_integer(L, "address", report->owner);
     set_integer(L, is_listener ? "accept" : "read", report->received);
-    set_integer(L, "rtime", report->received_ns / NS_PER_CS);
+    set_integer(L, "rtime", MIN_OF(report->received_ns / NS_PER_CS, clock_program_cs()));
     if (report->address.any.sa_family) {
         char text[IP_TEXT_CAPACITY];
         lua_pushstring(L, ip_text(&report->address, text));
@@ -196,7 +196,7 @@ static void push_report(lua_State *L, const struct socket_report *report)
         return;
     set_integer(L, "write", report->sent);
     set_integer(L, "wbuffer", report->unsent);
-    set_integer(L, "wtime", report->sent_ns / NS_PER_CS);
+    set_integer(L, "wtime", MIN_OF(report->sent_ns / NS_PER_CS, clock_program_cs()));
     lua_pushboolean(L, report->reading);
     lua_setfield(L, -2, "reading");
     lua_pushboolean(L, report->writing);
