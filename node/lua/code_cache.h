@@ -30,7 +30,7 @@ struct loaded_file {
     bool is_mixed; /* the service has also loaded another version, by itself */
 };
 
-/* False means that `index` is past the last. */
+/* Files come in no particular order. False means that `index` is past the last. */
 bool code_cache_loaded_file(const struct host *host, size_t index, struct loaded_file *file);
 /* Makes `text` what the cache has for the path, and returns its version. Can raise. */
 lua_Integer code_cache_install(lua_State *L, const char *path, const char *text, size_t size);

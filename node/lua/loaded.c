@@ -14,11 +14,12 @@ enum {
 
 struct file {
     struct code *code;
+    uint32_t path_hash; /* the code's, here so that a search stays within the list */
     bool is_mixed;
 };
 
 struct loaded {
-    struct file *files;
+    struct file *files; /* in the order of their hashes */
     size_t count;
     size_t copied_bytes;
     _Atomic size_t *all_copied_bytes; /* of the services with its name; never freed */
@@ -36,14 +37,22 @@ static void forget(lua_State *L, void *state)
 
 static const struct host_part part = {.size = sizeof(struct loaded), .close = forget};
 
-static struct file *find_file(const struct loaded *loaded, const struct code *code)
+/* Sets `at` to the file's place, or returns false and sets it to where the file belongs. */
+static bool find_file(const struct loaded *loaded, const struct code *code, size_t *at)
 {
-    for (size_t i = 0; i < loaded->count; i++) {
-        const struct code *held = loaded->files[i].code;
-        if (held->path_hash == code->path_hash && strcmp(held->path, code->path) == 0)
-            return &loaded->files[i];
+    *at = 0;
+    for (size_t end = loaded->count; *at < end;) {
+        size_t middle = (*at + end) / 2;
+        if (loaded->files[middle].path_hash < code->path_hash)
+            *at = middle + 1;
+        else
+            end = middle;
     }
-    return NULL;
+    for (; *at < loaded->count && loaded->files[*at].path_hash == code->path_hash; ++*at) {
+        if (strcmp(loaded->files[*at].code->path, code->path) == 0)
+            return true;
+    }
+    return false;
 }
 
 static bool has_same_text(const struct code *a, const struct code *b)
@@ -57,16 +66,19 @@ void loaded_note(struct host *host, struct code *code, bool replaces)
     if (host->has_exited)
         return;
     struct loaded *loaded = host_part(host, &part);
-    struct file *file = find_file(loaded, code);
+    size_t at;
     code->references++;
-    if (file) {
+    if (find_file(loaded, code, &at)) {
+        struct file *file = &loaded->files[at];
         file->is_mixed = !replaces && (file->is_mixed || !has_same_text(file->code, code));
         code_release(file->code);
         file->code = code;
         return;
     }
     loaded->files = must_realloc(loaded->files, (loaded->count + 1) * sizeof *loaded->files);
-    loaded->files[loaded->count++] = (struct file){code};
+    struct file *place = &loaded->files[at];
+    memmove(place + 1, place, (loaded->count++ - at) * sizeof *place);
+    *place = (struct file){code, code->path_hash};
 }
 
 bool code_cache_loaded_file(const struct host *host, size_t index, struct loaded_file *file)
