@@ -43,6 +43,7 @@ struct wait {
     struct timer timer;
     int callback; /* a reference to a function, or 0 in a fiber's own wait */
     bool is_call, is_watch;
+    bool was_withdrawn; /* of a call that has timed out: it had not left yet */
     struct address to;
 };
 

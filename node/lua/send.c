@@ -73,7 +73,7 @@ NEVER_INLINE void send_push_failure(lua_State *L, const struct wait *wait,
     route_describe(&wait->to, error ? error->source : 0, target, sizeof target);
     lua_pushfstring(L, "call failed: %s: ", target);
     if (!error)
-        lua_pushliteral(L, "timed out (outcome unknown)");
+        lua_pushfstring(L, "timed out (%s)", wait->was_withdrawn ? "not sent" : "outcome unknown");
     else if (error->size == 0)
         lua_pushliteral(L, "the service answered with an error");
     else

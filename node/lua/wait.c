@@ -234,7 +234,7 @@ void wait_finish(struct host *host, struct wait *wait, enum wait_outcome outcome
 {
     int32_t session = wait->timer.session;
     if (UNLIKELY(outcome == WAIT_TIMED_OUT) && wait->is_call)
-        route_forget(&wait->to, host_handle(host), session);
+        wait->was_withdrawn = route_forget(&wait->to, host_handle(host), session);
     delist(host->vm->L, host, wait);
     struct fiber *fiber = wait_fiber(wait);
     if (!fiber) {

@@ -13,6 +13,7 @@ test.case("a call to an unlisted node waits for a reload, unless __nowaiting is 
     local waiting = cluster.nodes().stroe
     test.eq(waiting.state, "unlisted")
     test.ok(waiting.waiting_bytes > 0)
+    test.raises("timed out %(not sent%)", cluster.calltimeout, 1, "stroe", "@probe", "who")
 
     cluster.reload { later = address }
     test.eq(later:join(), handle)

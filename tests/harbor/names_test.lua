@@ -87,7 +87,7 @@ end)
 test.case("what waits for a name is bounded, and a timed-out call frees its share", function()
     local block = ("x"):rep(4 << 20)
     for _ = 1, 40 do
-        test.raises("timed out", skynet.calltimeout, 1, "LATE", "lua", "note", block)
+        test.raises("timed out %(not sent%)", skynet.calltimeout, 1, "LATE", "lua", "note", block)
     end
     local taken = 0
     while taken < 100 and pcall(skynet.send, "LATE", "lua", "note", block) do
