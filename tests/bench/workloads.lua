@@ -1,6 +1,7 @@
 local skynet = require "skynet"
 local test = require "skynet.test"
 local bench = require "bench"
+local handler_code = require "handler_code"
 
 local function peers(count)
     local list = {}
@@ -79,34 +80,9 @@ end)
 
 -- Services, each with a state of its own and then pooled
 
--- About 280 KB of ordinary handler code, as a game's agent service loads.
-local function big_module()
-    local handlers = {}
-    for n = 0, 479 do
-        handlers[n + 1] = ([[
-function M.handle_N(player, request)
-    local item = player.bag[request.slot]
-    if not item or item.count < request.count then
-        return { ok = false, code = N, reason = "not_enough" }
-    end
-    local gain = 0
-    for _, rule in ipairs(player.rules) do
-        if rule.kind == "bonus_K" and player.level >= rule.level then
-            gain = gain + rule.rate * item.price
-        end
-    end
-    item.count, player.gold = item.count - request.count, player.gold + gain
-    player.log[#player.log + 1] = ("sold %d of %d"):format(request.count, item.id)
-    return { ok = true, gold = player.gold, left = item.count }
-end
-]]):gsub("[NK]", { N = n, K = n % 40 })
-    end
-    return "local M = {}\n" .. table.concat(handlers) .. "return M\n"
-end
-
 local function footprint(pooled, count, module)
     local lua_path = ("%s/lib/?.lua;%s"):format(test.here,
-        test.write("big_module.lua", big_module()):gsub("big_module", "?"))
+        test.write("big_module.lua", handler_code()):gsub("big_module", "?"))
     local node = test.node(bench.options { pooled = pooled, lua_path = lua_path })
     local before = node:rss()
     node:run(function()

@@ -2,6 +2,7 @@
 -- has too, so that the same file can be timed there. Each is { where, unit, function }, where "harbor"
 -- and "cluster" need a node that has run wide.serve(), and the others need none.
 local skynet = require "skynet"
+local handler_code = require "handler_code"
 require "skynet.manager"
 
 local wide = { workloads = {}, names = {} }
@@ -59,6 +60,13 @@ for _, where in ipairs { "here", "harbor", "cluster" } do
     end
 end
 
+for _, size in ipairs { { "4k", 4 << 10 }, { "1m", 1 << 20 } } do
+    define("harbor_stream_" .. size[1], "harbor", "sends/s", function()
+        local sender, target, count = peer(), targets.harbor(), (8 << 20) // size[2]
+        return rate(count, function() skynet.call(sender, "lua", "bulk", target, count, size[2]) end)
+    end)
+end
+
 local function shaped(name, fill)
     define(name, "here", "calls/s", function()
         local value = {}
@@ -91,6 +99,15 @@ for _, count in ipairs { 10, 1000, 100000 } do
         end)
     end)
 end
+
+define("spawn_big_code", "here", "services/s", function()
+    assert(io.open("handlers.lua", "w")):write(handler_code()):close()
+    return rate(1, function()
+        local agent = peer()
+        skynet.call(agent, "lua", "run", "handlers.lua")
+        skynet.call(agent, "lua", "exit")
+    end)
+end)
 
 -- Runs `start(done)` this many times, and gives their rate up to the last `done`.
 local function all_at_once(count, start)
@@ -202,6 +219,25 @@ define("sharedata_random", "here", "rows/s", function()
     end)
 end)
 
+define("sharetable_random", "here", "rows/s", function()
+    local sharetable = require "skynet.sharetable"
+    sharetable.loadtable("items", item_table(20000))
+    local items = sharetable.query "items"
+    return rate(1000, function()
+        for _ = 1, 1000 do assert(items[math.random(20000)].stats.attack) end
+    end)
+end)
+
+define("garbage", "here", "requests/s", function()
+    local items = item_table(30000)
+    return rate(1000, function()
+        for i = 1, 1000 do
+            local request = { name = "move" .. i, stats = { attack = i } }
+            if i % 50 == 0 then items[math.random(#items)].stats = request.stats end
+        end
+    end)
+end)
+
 define("sharedata_update", "here", "updates/s", function()
     local sharedata, items = require "skynet.sharedata", item_table(2000)
     sharedata.new("items", items)
@@ -219,6 +255,12 @@ for _, where in ipairs { "here", "harbor" } do
         end)
     end)
 end
+
+define("now", "here", "readings/s", function()
+    return rate(1000, function()
+        for _ = 1, 1000 do skynet.now() end
+    end)
+end)
 
 define("log", "here", "lines/s", function()
     return rate(100, function()
