@@ -75,9 +75,10 @@ void dial_failed(struct link_connection *attempt, enum link_refusal why, const c
     struct link *link = attempt->link;
     char words[CAUSE_CAPACITY];
     snprintf(words, sizeof words, "%s", cause);
+    bool label_has_address = strstr(link->label, attempt->address) != NULL;
     if (why == LINK_STRANGER && (!link->dial_failure || strcmp(link->dial_failure, words) != 0))
-        hub_log(link->group->hub, LOG_LEVEL_WARNING, "cannot link to %s at %s: %s", link->label,
-                attempt->address, words);
+        hub_log(link->group->hub, LOG_LEVEL_WARNING, "cannot link to %s%s%s: %s", link->label,
+                label_has_address ? "" : " at ", label_has_address ? "" : attempt->address, words);
     free(link->dial_failure);
     link->dial_failure = must_strdup(words);
     link->was_rejected = why == LINK_REJECTED;

@@ -187,3 +187,35 @@ test.case("a node that only dials in is listed, and leaves nothing behind", func
     client:stop()
     test.eventually(function() return #select(2, cluster.nodes()) == 0 end)
 end)
+
+test.case("a port of another kind is named in the log", function()
+    local address = test.mesh(1).address
+    cluster.reload { db = address }
+    cluster.send("db", "@probe", "who")
+    test.eq(test.logged "cannot link to (.-): it is a harbor port", "node db at " .. address)
+end)
+
+test.case("a host name is looked up again for each dial", function()
+    local hosts, port = test.write("hosts", "127.0.0.1 db.test\n"), test.port()
+    local prefix = {
+        "unshare", "--map-root-user", "--mount", "sh", "-c",
+        'mount --bind "$1" /etc/hosts && mount --bind "$2" /etc/nsswitch.conf'
+            .. ' && shift 2 && exec "$@"',
+        "sh", hosts, test.write("nsswitch.conf", "hosts: files\n"),
+    }
+    local trial = table.move(prefix, 1, #prefix, 1, { [#prefix + 1] = "true" })
+    if not test.which "unshare" or select(2, test.execute(trial)) ~= 0 then
+        test.skip "namespaces cannot be made here"
+    end
+    local client = test.node { prefix = prefix }
+    client:run(cluster.reload, { db = "db.test:" .. port })
+    for _, host in ipairs { "127.0.0.1", "127.0.0.2" } do
+        local server = test.node()
+        local _, handle = probe.offer(server, host .. ":" .. port)
+        test.write("hosts", host .. " db.test\n")
+        test.eventually(function()
+            return client:run(cluster.call, "db", "@probe", "who") == handle
+        end)
+        server:kill()
+    end
+end)
