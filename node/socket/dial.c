@@ -7,26 +7,36 @@
 #include <string.h>
 #include <unistd.h>
 
+/* Each of a name's several addresses gets this long. Those that stay silent get a second round,
+ * with no limit. */
+#define FIRST_ROUND_MS 500
+
 struct dial {
     struct lookup lookup;
-    uv_poll_t *poll; /* of the attempt in progress, or NULL during the look-up */
-    int fd, code;
-    size_t tried;
+    uv_poll_t *poll;   /* of the attempt in progress, or NULL during the look-up */
+    uv_timer_t *limit; /* of that attempt, or NULL */
+    int fd;
+    int code, weight; /* of the failure to report */
+    size_t tried;     /* through both rounds */
+    bool was_silent[LOOKUP_ADDRESSES_MAX];
     struct lookup_result found;
     struct endpoint endpoint;
     dial_callback *done;
     void *context;
 };
 
-static void free_poll(uv_handle_t *poll)
+static void free_handle(uv_handle_t *handle)
 {
-    free(poll);
+    free(handle);
 }
 
 static void stop_polling(struct dial *dial)
 {
-    uv_close((uv_handle_t *)dial->poll, free_poll);
+    uv_close((uv_handle_t *)dial->poll, free_handle);
+    if (dial->limit)
+        uv_close((uv_handle_t *)dial->limit, free_handle);
     dial->poll = NULL;
+    dial->limit = NULL;
 }
 
 static void report_failure(struct dial *dial)
@@ -57,13 +67,25 @@ static int check_connection(int fd)
 
 static void try_next(struct dial *dial);
 
+/* A refusal is taken as proof that nothing listens, so any other failure outweighs it. But many
+ * names have an IPv6 address that this host has no way to, which says nothing of the peer. */
+static int weight_of(int code, const union ip_address *address)
+{
+    bool has_no_way = code == ENETUNREACH || code == EADDRNOTAVAIL || code == EAFNOSUPPORT;
+    return has_no_way && address->any.sa_family == AF_INET6 ? 1 : code == ECONNREFUSED ? 2 : 3;
+}
+
 static void end_attempt(struct dial *dial, int code)
 {
-    dial->code = code;
     if (code == 0) {
         dial->done(dial->context, dial->fd, 0, NULL);
         free(dial);
         return;
+    }
+    int weight = weight_of(code, &dial->found.addresses[(dial->tried - 1) % dial->found.count]);
+    if (weight > dial->weight) {
+        dial->weight = weight;
+        dial->code = code;
     }
     if (dial->fd >= 0)
         close(dial->fd);
@@ -105,17 +127,40 @@ static int attempt(struct dial *dial, const union ip_address *address)
     return EINPROGRESS;
 }
 
+static void on_silence(uv_timer_t *limit)
+{
+    struct dial *dial = limit->data;
+    dial->was_silent[dial->tried - 1] = true;
+    stop_polling(dial);
+    close(dial->fd);
+    try_next(dial);
+}
+
+static void limit_attempt(struct dial *dial)
+{
+    dial->limit = must_alloc(sizeof *dial->limit);
+    uv_timer_init(loop_uv(), dial->limit);
+    dial->limit->data = dial;
+    uv_timer_start(dial->limit, on_silence, FIRST_ROUND_MS, 0);
+}
+
 static void try_next(struct dial *dial)
 {
-    if (dial->tried == dial->found.count) {
+    size_t count = dial->found.count;
+    while (dial->tried >= count && dial->tried < 2 * count &&
+           !dial->was_silent[dial->tried - count])
+        dial->tried++;
+    if (dial->tried == 2 * count) {
         report_failure(dial);
         return;
     }
-    union ip_address *address = &dial->found.addresses[dial->tried++];
+    union ip_address *address = &dial->found.addresses[dial->tried++ % count];
     ip_set_port(address, dial->endpoint.port);
     int code = attempt(dial, address);
     if (code != EINPROGRESS)
         end_attempt(dial, code);
+    else if (count > 1 && dial->tried <= count)
+        limit_attempt(dial);
 }
 
 static void on_found(struct lookup *lookup, const struct lookup_result *result)

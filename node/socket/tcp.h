@@ -24,7 +24,8 @@ void acceptor_stop(struct acceptor *acceptor);
 
 struct dial;
 /* `fd` is connected, or is -1: then `err` reads "cannot connect to HOST:PORT: REASON", and `code`
- * is the last errno, or 0 when the name could not be looked up. */
+ * is an errno, or 0 when the name could not be looked up. It is ECONNREFUSED only if every address
+ * that this host can use has refused. */
 typedef void dial_callback(void *context, int fd, int code, const struct error *err);
 
 /* Looks the host up and tries its addresses in turn, with no time limit but the kernel's. The dial

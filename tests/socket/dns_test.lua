@@ -1,5 +1,6 @@
 local dns = require "skynet.dns"
 local loopback = require "loopback"
+local skynet = require "skynet"
 local socket = require "skynet.socket"
 local socketdriver = require "skynet.socketdriver"
 local test = require "skynet.test"
@@ -115,7 +116,8 @@ test.case("a query that is lost is sent again", function()
 end)
 
 -- The node has its own network and resolv.conf, so the system's resolver asks only the mock.
-test.case("slow look-ups hold up neither other sockets nor other names", function()
+-- A node with a network of its own, whose system resolver asks 127.0.0.1.
+local function isolated_node()
     local setup = 'ip link set lo up && mount --bind "$1" /etc/resolv.conf'
         .. ' && mount --bind "$2" /etc/nsswitch.conf && shift 2 && exec "$@"'
     local prefix = {
@@ -127,7 +129,11 @@ test.case("slow look-ups hold up neither other sockets nor other names", functio
     if not test.which "unshare" or select(2, test.execute(probe)) ~= 0 then
         test.skip "namespaces cannot be made here"
     end
-    test.node({ prefix = prefix, config = { thread = 1 } }):run(function()
+    return test.node { prefix = prefix, config = { thread = 1 } }
+end
+
+test.case("slow look-ups hold up neither other sockets nor other names", function()
+    isolated_node():run(function()
         local held, is_holding, slow = {}, true, {}
         mock_server(53, function(label, query, send)
             local records = { query:byte(-3) == A and record(A, 60, "\127\0\0\1") or nil }
@@ -157,5 +163,29 @@ test.case("slow look-ups hold up neither other sockets nor other names", functio
         is_holding = false
         for _, answer in ipairs(held) do answer() end
         for _, job in ipairs(slow) do test.ok(job:join()) end
+    end)
+end)
+
+test.case("a name's silent or unusable address does not hide its others", function()
+    isolated_node():run(function()
+        mock_server(53, function(_, query, send)
+            send(reply_to(query, 0, query:byte(-3) == A
+                and { record(A, 60, "\127\0\0\1"), record(A, 60, "\127\0\0\2") }
+                or { record(AAAA, 60, "\32\1\13\184" .. ("\0"):rep(11) .. "\1") }))
+        end)
+        test.match(select(2, socket.open("db.test", 7000)), "Connection refused")
+
+        -- A listener whose backlog is full answers nothing.
+        local first, second = table.unpack(socket.resolve "db.test")
+        local full = socket.listen(first, 7000, 1)
+        repeat until not socket.open(first, 7000, 10)
+        local other = socket.listen(second, 7000)
+        test.ok(socket.open("db.test", 7000, 1000))
+
+        socket.close(other)
+        local patient = test.async(socket.open, "db.test", 7000)
+        skynet.sleep(60)
+        socket.start(full, socket.close_fd)
+        test.ok(patient:join())
     end)
 end)
