@@ -199,11 +199,11 @@ function skynet.register_protocol(protocol) end
 function skynet.dispatch(protocol, dispatch) end
 
 ---@param handler fun(session: integer, source: integer, payload: lightuserdata, size: integer, ...)
----@return function? previous
+---@return function previous
 function skynet.dispatch_unknown_request(handler) end
 
 ---@param handler fun(session: integer, source: integer, payload: lightuserdata, size: integer)
----@return function? previous
+---@return function previous
 function skynet.dispatch_unknown_response(handler) end
 
 --- Queues a copy of a message for this service. From a skynet.core.callback, it has the message

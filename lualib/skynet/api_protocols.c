@@ -67,14 +67,29 @@ static int l_dispatch(lua_State *L)
     return 1;
 }
 
+static int refuse_unknown(lua_State *L)
+{
+    return luaL_error(L, "nothing expects the message with session %I from %I",
+                      luaL_checkinteger(L, 1), luaL_checkinteger(L, 2));
+}
+
+/* The first handler gets one to pass messages on to, as the later ones do. */
+static int exchange_unknown_handler(lua_State *L, enum host_slot slot)
+{
+    exchange_slot(L, slot, 1);
+    if (lua_isnil(L, -1))
+        lua_pushcfunction(L, refuse_unknown);
+    return 1;
+}
+
 static int l_dispatch_unknown_request(lua_State *L)
 {
-    return exchange_slot(L, SLOT_UNKNOWN_REQUEST, 1);
+    return exchange_unknown_handler(L, SLOT_UNKNOWN_REQUEST);
 }
 
 static int l_dispatch_unknown_response(lua_State *L)
 {
-    return exchange_slot(L, SLOT_UNKNOWN_RESPONSE, 1);
+    return exchange_unknown_handler(L, SLOT_UNKNOWN_RESPONSE);
 }
 
 int api_dispatch_message(lua_State *L)

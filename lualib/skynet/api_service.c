@@ -176,7 +176,10 @@ static int push_stat(lua_State *L, const char *what)
 {
     struct command_result result;
     const char *text = command_run(host_required(L)->service, "STAT", what, &result);
-    return lua_stringtonumber(L, text) ? 1 : luaL_error(L, "there is no statistic '%s'", what);
+    /* As in skynet, an unknown one is 0. */
+    if (!lua_stringtonumber(L, text))
+        lua_pushinteger(L, 0);
+    return 1;
 }
 
 static int l_stat(lua_State *L)

@@ -179,6 +179,13 @@ test.case("replacing dispatch_message gets a warning", function()
     test.logged "dispatch_message has been replaced.*use skynet.filter"
 end)
 
+test.case("an unknown statistic is 0, and the first unknown handler has one before it", function()
+    test.eq(skynet.stat "unheard of", 0)
+    test.raises("session 6 from 7", skynet.dispatch_unknown_request(print), 6, 7)
+    test.raises("session 6 from 7", skynet.dispatch_unknown_response(print), 6, 7)
+    test.eq(skynet.dispatch_unknown_response(error), print)
+end)
+
 test.case("skynet.core runs commands", function()
     local core = require "skynet.core"
     test.eq(core.command("GETENV", "harbor"), "0")
