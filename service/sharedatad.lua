@@ -63,7 +63,7 @@ end
 local function download(hash, member)
     local pieces, size = {}, 0
     while not stock[hash] do
-        local piece, is_last = skynet.call(member, "lua", "piece", hash, size)
+        local piece, is_last = skynet.call(member, "lua", "piece", hash, size, core.piece_limit())
         if not piece then
             return false
         end
@@ -137,9 +137,9 @@ function command.serve(_, name)
     return served[name] and served[name].version or 0
 end
 
-function command.piece(_, hash, offset)
+function command.piece(_, hash, offset, limit)
     if stock[hash] then
-        return core.piece(stock[hash].view, offset)
+        return core.piece(stock[hash].view, offset, limit)
     end
 end
 

@@ -41,7 +41,7 @@ static int parse_number(const struct config_key *key, const char *text, double *
     int64_t largest = LARGEST_NUMBER;
     bool good;
     if (key->kind == CONFIG_BYTES) {
-        wanted = "a size in bytes, such as 65536 or \"64MiB\",";
+        wanted = "a size in bytes, as a number or as in \"64MiB\",";
         good = rest && unit_bytes(rest) > 0;
         *number = good ? floor(*number * unit_bytes(rest)) : 0;
     } else if (key->kind == CONFIG_SECONDS) {

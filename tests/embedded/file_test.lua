@@ -76,3 +76,11 @@ test.case("a write that the disk does not take raises, and the rest is kept", fu
     node:restart()
     test.eq({ node:run(get, "small"), node:run(get, "large") }, { 2 })
 end)
+
+test.case("a durable write raises once the file has been removed", function()
+    local node, path = durable_node()
+    node:run(set, "kept", 1)
+    test.ok(os.remove(path))
+    test.raises("directory%.db: it has been removed", node.run, node, set, "lost", 2)
+    test.eq(node:run(get, "kept"), 1)
+end)

@@ -231,3 +231,14 @@ test.case("meshes under different prefixes do not meet, and a newer format is le
     test.contains(new:output(), "it has format 2")
     test.eq(cluster:count "/mesh2/log/", 0)
 end)
+
+test.case("a child process inherits no connection to etcd", function()
+    local cluster = etcd.start(1)
+    test.mesh(1, { config = cluster:config() }):run(function()
+        local child <close> = assert(io.popen "ls -l /proc/self/fd")
+        local connections = test.read "/proc/self/net/tcp"
+        for inode in child:read("a"):gmatch "socket:%[(%d+)%]" do
+            test.ok(not connections:find(" " .. inode .. " "), "no TCP socket is open there")
+        end
+    end)
+end)

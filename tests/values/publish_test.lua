@@ -131,3 +131,11 @@ test.case("a value far above max_message arrives while other calls go on", funct
     test.note(("published in %.0f ms; slowest call %.0f ms"):format(took / 1e6, slowest / 1e6))
     test.eq(b:run(function() return sharedata.query("items")[rows].name end), "item" .. rows)
 end)
+
+test.case("a member with a smaller max_message than the others gets it too", function()
+    local a, b = test.mesh(2, {
+        config = function(id) return { max_message = id == 2 and "64KiB" or nil } end,
+    })
+    a:run(function() publish("text", { test.bytes(300000) }) end)
+    test.ok(b:run(function() return read("text")[1] == test.bytes(300000) end))
+end)

@@ -104,6 +104,11 @@ static int store(struct file *file, const struct disk_write *write)
     /* The frame of such a snapshot has the wrong size, and could not be read again. */
     if (write->bytes.size > UINT32_MAX)
         return fail(&file->err, "cannot write %s: the directory is over 4 GiB", file->path);
+    /* SQLite would go on writing to it, for nobody. */
+    int has_moved = 0;
+    sqlite3_file_control(file->db, NULL, SQLITE_FCNTL_HAS_MOVED, &has_moved);
+    if (has_moved)
+        return fail(&file->err, "cannot write %s: it has been removed or replaced", file->path);
     int64_t rows = write->replaces ? 0 : file->rows;
     if (set_syncing(file, write->syncs) && run(file, "BEGIN") &&
         (!write->replaces || run(file, "DELETE FROM log")) &&

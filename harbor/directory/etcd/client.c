@@ -286,6 +286,12 @@ static void set_headers(struct etcd_call *call)
     curl_easy_setopt(call->transfer.easy, CURLOPT_HTTPHEADER, call->headers);
 }
 
+/* libcurl's own would stay open in the children of os.execute. */
+static curl_socket_t open_socket(void *unused, curlsocktype purpose, struct curl_sockaddr *address)
+{
+    return socket(address->family, address->socktype | SOCK_CLOEXEC, address->protocol);
+}
+
 static void set_member(CURL *easy, const struct etcd_client *client, const char *path)
 {
     const struct etcd_settings *settings = client->settings;
@@ -295,6 +301,7 @@ static void set_member(CURL *easy, const struct etcd_client *client, const char 
     free(url);
     /* A connection for each request, so that a large one does not hold up a lease's renewal. */
     curl_easy_setopt(easy, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
+    curl_easy_setopt(easy, CURLOPT_OPENSOCKETFUNCTION, open_socket);
     curl_easy_setopt(easy, CURLOPT_SSLCERT, settings->cert_file);
     curl_easy_setopt(easy, CURLOPT_SSLKEY, settings->key_file);
     if (settings->ca_file) {

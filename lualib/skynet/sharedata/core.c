@@ -113,11 +113,22 @@ static int assemble(lua_State *L)
     return 1;
 }
 
+static size_t own_piece_limit(void)
+{
+    return MIN_OF(route_max_message() / 2, (size_t)1 << 20);
+}
+
+static int piece_limit(lua_State *L)
+{
+    lua_pushinteger(L, (lua_Integer)own_piece_limit());
+    return 1;
+}
+
 static int piece(lua_State *L)
 {
     const struct snapshot *snapshot = check_view(L, 1)->snapshot;
     size_t offset = MIN_OF((lua_Unsigned)luaL_checkinteger(L, 2), snapshot->size);
-    size_t most = MIN_OF(route_max_message() / 2, (size_t)1 << 20);
+    size_t most = MIN_OF(own_piece_limit(), (lua_Unsigned)luaL_checkinteger(L, 3));
     size_t size = MIN_OF(snapshot->size - offset, most);
     bool is_last = offset + size == snapshot->size;
     lua_pushlstring(L, snapshot->bytes + offset, size);
@@ -249,11 +260,14 @@ static int memory(lua_State *L)
 
 int luaopen_skynet_sharedata_core(lua_State *L)
 {
-    static const luaL_Reg functions[] = {
-        {"prepare", prepare}, {"freeze", freeze},      {"copy", copy},     {"assemble", assemble},
-        {"piece", piece},     {"hash", hash},          {"serial", serial}, {"root", root},
-        {"move", move},       {"close", view_collect}, {"change", change}, {"fetch", fetch},
-        {"names", names},     {"memory", memory},      {NULL, NULL}};
+    static const luaL_Reg functions[] = {{"prepare", prepare},    {"freeze", freeze},
+                                         {"copy", copy},          {"assemble", assemble},
+                                         {"piece", piece},        {"piece_limit", piece_limit},
+                                         {"hash", hash},          {"serial", serial},
+                                         {"root", root},          {"move", move},
+                                         {"close", view_collect}, {"change", change},
+                                         {"fetch", fetch},        {"names", names},
+                                         {"memory", memory},      {NULL, NULL}};
     luaL_newlib(L, functions);
     return 1;
 }

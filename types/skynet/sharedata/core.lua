@@ -28,9 +28,14 @@ function core.copy(value, ...) end
 --- Part of a snapshot's bytes, small enough for a message.
 ---@param view skynet.sharedata.View
 ---@param offset integer from 0
+---@param limit integer the receiving node's piece_limit()
 ---@return string bytes
 ---@return boolean is_last
-function core.piece(view, offset) end
+function core.piece(view, offset, limit) end
+
+--- The most bytes that this node takes in one piece.
+---@return integer
+function core.piece_limit() end
 
 ---@param pieces string[]
 ---@return skynet.sharedata.View
