@@ -29,7 +29,7 @@ void *must_zalloc(size_t size)
 
 void *must_zalloc_lines(size_t size)
 {
-    size = (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+    size = whole_lines(size);
     void *block = aligned_alloc(CACHE_LINE, size);
     if (!block)
         out_of_memory(size);

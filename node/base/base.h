@@ -38,6 +38,13 @@ int fail(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 
 _Noreturn void out_of_memory(size_t size);
 
+/* The allocator gives a block of whole cache lines those lines to itself. That matters for what
+ * each message writes, since the neighbouring block may be another service's, on another core. */
+static inline size_t whole_lines(size_t size)
+{
+    return (size + CACHE_LINE - 1) / CACHE_LINE * CACHE_LINE;
+}
+
 /* These end the process rather than return NULL, so a size that comes from outside is checked
  * against its limit first. free() releases what they return. */
 static inline void *must_alloc(size_t size)

@@ -36,7 +36,7 @@ static NEVER_INLINE struct fiber *new_fiber(lua_State *L, struct host *host)
     lua_State *thread = lua_newthread(L);
     current_host = outer;
     int reference = luaL_ref(L, LUA_REGISTRYINDEX);
-    struct fiber *fiber = must_alloc(sizeof *fiber);
+    struct fiber *fiber = must_alloc(whole_lines(sizeof *fiber));
     *fiber = (struct fiber){.L = thread, .reference = reference};
     list_init(&fiber->link);
     if (++vm->fiber_count == vm->fiber_warning_count) {

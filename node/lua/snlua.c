@@ -83,7 +83,7 @@ static int start(struct service *service, const char *arguments, struct error *e
     if (launch->done && !loader_is_private(service->name))
         service->state |= SERVICE_LISTED;
 
-    struct host *host = must_alloc(sizeof *host);
+    struct host *host = must_alloc(whole_lines(sizeof *host));
     *host = (struct host){.service = service, .launch = launch};
     list_init(&host->woken);
     list_init(&host->forked);

@@ -47,6 +47,8 @@ static NEVER_INLINE void *allocate_with_care(struct vm *vm, void *block, size_t 
     if (!block && fits_in_block(vm, old_size, new_size)) {
         moved = (char *)vm + vm->block_used;
         vm->block_used += block_padded(new_size);
+    } else if (!block && old_size == LUA_TTHREAD) {
+        moved = malloc(whole_lines(new_size));
     } else if (!block || !is_built_in(vm, block)) {
         moved = new_size > HUGE_BYTES ? huge_realloc(block, new_size) : realloc(block, new_size);
     } else if ((moved = malloc(new_size))) {
@@ -72,7 +74,7 @@ static void *allocate(void *user_data, void *block, size_t old_size, size_t new_
         return NULL;
     }
     if (block || new_size > SMALL_BLOCK_BYTES || vm->ceiling_bytes != SIZE_MAX ||
-        fits_in_block(vm, old_size, new_size))
+        old_size == LUA_TTHREAD || fits_in_block(vm, old_size, new_size))
         return allocate_with_care(vm, block, old_size, new_size);
     vm->memory_bytes += new_size;
     return malloc(new_size);

@@ -5,7 +5,7 @@
 #include "node/lua/runtime.h"
 
 enum {
-    SMALLEST_TABLE = 2,
+    SMALLEST_TABLE = CACHE_LINE / sizeof(struct wait *),
     KEPT_TABLE = 1024
 };
 

@@ -209,3 +209,16 @@ test.case("resume and wrap pass values and errors as Lua's own do", function()
     test.raises("given", wrapped, "given")
     test.raises("dead coroutine", wrapped)
 end)
+
+test.case("coroutines of different services share no cache line", function()
+    if test.build:find "address" or test.build:find "thread" then
+        test.skip "sanitizers have their own allocator"
+    end
+    for _ = 1, 8 do
+        local address = skynet.call(kit.handler(function()
+            for _ = 1, 20 do coroutine.create(print) end -- the first may lie within the state's block
+            skynet.retpack(tonumber(("%p"):format(coroutine.create(print))))
+        end), "lua")
+        test.eq(address % 64, string.packsize "T", "what Lua keeps before a coroutine")
+    end
+end)
