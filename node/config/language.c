@@ -194,8 +194,12 @@ static int include(lua_State *L)
     push_source(L, path, lua_tostring(L, -1));
     size_t size;
     const char *source = lua_tolstring(L, -1, &size);
-    if (luaL_loadbufferx(L, source, size, lua_pushfstring(L, "@%s", path), "t") != LUA_OK)
+    if (luaL_loadbufferx(L, source, size, lua_pushfstring(L, "@%s", path), "t") != LUA_OK) {
+        lua_pushstring(L,
+                       strstr(lua_tostring(L, -1), "near '#'") ? "; a comment starts with --" : "");
+        lua_concat(L, 2);
         lua_error(L);
+    }
     lua_pushvalue(L, GLOBALS);
     lua_setupvalue(L, -2, 1);
     lua_call(L, 0, 0);

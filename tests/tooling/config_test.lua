@@ -91,6 +91,7 @@ test.case("each mistake is one line with its place and its fix", function()
         ['admin = "127.0.0.1:99999"'] = "with a port up to 65535",
         ["flag = True"] = "a.conf:1: True means nothing; write true and false in lower case",
         ["\na\u{a0}= 1"] = "a.conf:2: outside strings and comments, only plain ASCII will do",
+        ["a = 1 # one"] = "a.conf:1: unexpected symbol near '#'; a comment starts with --",
         ["list = {}"] = "a.conf:1: list is a table, but a value is a string",
         ["function f() end"] = "a.conf:1: f is a function",
         ["a = \n= 2"] = "a.conf:2: unexpected symbol",
