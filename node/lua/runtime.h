@@ -179,7 +179,8 @@ int host_call_module(lua_State *L, const char *module, const char *name);
 void vm_configure(void);
 struct vm *vm_new(void);
 void vm_free(struct vm *vm);
-void vm_warn_of_memory(struct host *host);
+/* Outside Lua, when it has passed `warning_bytes`. */
+void vm_note_growth(struct host *host);
 /* Calls `function` on the main thread, with `argument` as a light userdata, and no fiber. On
  * failure it returns the cause, which the caller frees, and has logged it if `log` is set. */
 char *vm_protect(struct host *host, lua_CFunction function, void *argument, bool log);
@@ -234,7 +235,7 @@ static inline void vm_leave(struct host *host)
     RELAXED_STORE(&host->service->stats.memory_bytes,
                   vm->pool ? pool_share_of_memory(vm) : vm->memory_bytes);
     if (UNLIKELY(vm->memory_bytes > vm->warning_bytes))
-        vm_warn_of_memory(host);
+        vm_note_growth(host);
 }
 
 /* ---- fiber.c */

@@ -222,9 +222,12 @@ void vm_free(struct vm *vm)
     free(vm);
 }
 
-NEVER_INLINE void vm_warn_of_memory(struct host *host)
+NEVER_INLINE void vm_note_growth(struct host *host)
 {
     struct vm *vm = host->vm;
+    /* From this size on, a major collection would stop the service for tens of milliseconds. */
+    if (vm->warning_bytes == FIRST_WARNING_BYTES)
+        lua_gc(vm->L, LUA_GCINC, 0, 0, 0);
     vm->warning_bytes = vm->memory_bytes * 2;
     if (!vm->pool)
         log_warning(host->service, "Memory warning %.2f M", (double)vm->memory_bytes / (1 << 20));

@@ -67,3 +67,16 @@ kit.case("after a full collection, garbage does not build up to the old size", f
     local peak, kept, full = skynet.call(hog, "lua")
     test.ok(peak < (2 * kept + full) / 2, ("%d KiB from %d, and %d before"):format(peak // 1, kept // 1, full // 1))
 end)
+
+test.case("the collector is generational until the state is large", function()
+    local function mode_when_holding(bytes)
+        local holder = kit.handler(function()
+            local hoard = ("x"):rep(bytes)
+            skynet.yield()
+            skynet.retpack(collectgarbage "incremental", #hoard)
+        end)
+        return (skynet.call(holder, "lua"))
+    end
+    test.eq(mode_when_holding(1 << 20), "generational")
+    test.eq(mode_when_holding(33 << 20), "incremental")
+end)
