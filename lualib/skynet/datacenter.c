@@ -281,7 +281,7 @@ static int begin_write(lua_State *L, enum operation operation, int values, host_
     return host_wait(L, then);
 }
 
-/* As upstream, one argument alone is a key to be deleted. */
+/* As in skynet, one argument alone is a key to be deleted. */
 static int set(lua_State *L)
 {
     lua_settop(L, MAX_OF(lua_gettop(L), 2));
