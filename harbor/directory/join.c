@@ -62,13 +62,19 @@ static const struct seat *find_rival(const struct directory *directory)
     return NULL;
 }
 
+/* How long a node that has gone may stay a member. */
+static uint64_t lingering_ns(const struct directory *directory)
+{
+    return MAX_OF(directory->host->timeout_ns, directory->store->silence_ns);
+}
+
 /* Of a silent rival. A store that has been away restarts every lease, so only the time since then
  * counts. */
 static bool has_kept_its_lease(const struct directory *directory, uint64_t now_ns)
 {
     uint64_t since_ns = MAX_OF(directory->rival_since_ns, directory->in_reach_since_ns);
     return directory->is_ready && now_ns < directory->renewed_until_ns &&
-           now_ns > since_ns + 3 * directory->host->timeout_ns;
+           now_ns > since_ns + 3 * lingering_ns(directory);
 }
 
 static void rival_probed(void *context, bool answered, uint64_t incarnation)
@@ -164,7 +170,7 @@ static bool survey(struct directory *directory)
     uint32_t doubted =
         directory->state->seats[directory->doubted_seat] ? directory->doubted_seat : 0;
     if (doubted && !directory->doubt_until_ns) {
-        directory->doubt_until_ns = now_ns + 2 * directory->host->timeout_ns + 2 * NS_PER_S;
+        directory->doubt_until_ns = now_ns + 2 * lingering_ns(directory) + 2 * NS_PER_S;
         directory_log(directory->host, LOG_LEVEL_INFO,
                       "waiting to join the mesh: node %u is still a member, but is not at %s",
                       doubted, directory->state->seats[doubted]->address);

@@ -59,6 +59,8 @@ struct store {
     bool allows_borrowing;
     /* The lease of a node that has each entry before any other does, and so confirms none; or 0. */
     uint64_t first_reader;
+    /* How long it keeps a silent node's lease, if another node's setting decides that; or 0. */
+    uint64_t silence_ns;
 };
 
 /* Starts a store that lasts as long as the process, and makes no event before it returns.

@@ -686,6 +686,20 @@ static void a_silent_rival_is_not_timed_while_the_master_is_away(void **state)
     assert_promises_held();
 }
 
+static void a_silent_rival_is_timed_by_the_masters_longer_timeout(void **state)
+{
+    struct node *successor = &world.nodes[2];
+    begin_run(SEED_WITH_MEMORY_TREE, BUG_NONE);
+    sim_cut(successor->sim.machine, successor->sim.machine);
+    crash(successor, false);
+    successor->sim.timeout_ns = TIMEOUT_NS / 10;
+    start(successor);
+    sim_run(world.sim, 2 * TIMEOUT_NS);
+    assert_non_null(strstr(successor->sim.machine->log.bytes, "the silent node"));
+    assert_true(may_read(successor));
+    assert_promises_held();
+}
+
 static void a_silent_rival_that_keeps_its_lease_keeps_its_id(void **state)
 {
     struct node *rival = &world.nodes[2], *twin = &world.nodes[3];
@@ -709,6 +723,7 @@ int main(void)
         cmocka_unit_test(a_borrowed_copy_confirms_no_write),
         cmocka_unit_test(a_value_from_an_earlier_gap_replaces_nothing),
         cmocka_unit_test(a_silent_rival_is_not_timed_while_the_master_is_away),
+        cmocka_unit_test(a_silent_rival_is_timed_by_the_masters_longer_timeout),
         cmocka_unit_test(a_silent_rival_that_keeps_its_lease_keeps_its_id),
     };
     if (getenv("SIM_SEED"))

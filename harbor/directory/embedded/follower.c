@@ -110,6 +110,7 @@ static void agree_on_term(struct follower *follower, uint64_t holder_timeout_ms)
         follower->user->renewed(follower->user, follower->lease_until_ns);
     }
     follower->term_ns = term_ns;
+    follower->store.silence_ns = holder_timeout_ms * NS_PER_MS;
 }
 
 static void up(void *context, struct link *link, const struct link_hello *peer)
